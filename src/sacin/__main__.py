@@ -1,0 +1,3 @@
+from sacin.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,153 @@
+"""The `sacin` command. Each command imports what it needs, so that predicting starts quickly."""
+
+import argparse
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import TextIO
+
+from sacin.config import Settings, load_settings
+from sacin.errors import SacinError, require_extra
+from sacin.files import read_json, staged
+from sacin.runtime.classifier import Prediction, load
+from sacin.stages.graph import LAYOUT, STAGES, run_all
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    _log_to_standard_error()
+    try:
+        options.command(options, load_settings(options.params, options.set))
+    except BrokenPipeError:
+        # The reader has what it wanted, as with `| head`. Python would complain again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (SacinError, OSError) as error:
+        print(f"sacin: error: {' '.join(str(error).split())}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _run(options: argparse.Namespace, settings: Settings) -> None:
+    run_all(options.data, options.test, options.out, settings)
+    _print_answer(options.out)
+
+
+def _stage(options: argparse.Namespace, settings: Settings) -> None:
+    from sacin.stages.checkout import run_for_entry
+
+    folder = run_for_entry(options.name, options.dataset, settings)
+    if options.name == "publish":
+        _print_answer(folder)
+
+
+def _print_answer(folder: Path) -> None:
+    from sacin.reporting.answer import answer
+
+    print("", *answer(read_json(folder / LAYOUT["metrics"])), sep="\n")
+    print(f"Model: {folder / LAYOUT['model']}  Report: {folder / LAYOUT['report']}")
+
+
+def _inspect(options: argparse.Namespace, settings: Settings) -> None:
+    require_extra("train", "Inspecting data")
+    from sacin.data.corpus import read_corpus
+    from sacin.data.expectations import validate_dataset
+    from sacin.data.splits import cut
+
+    dataset = cut(read_corpus(options.data, options.test, settings.data), settings.data)
+    checks: dict[str, dict[str, int]] = {}
+    try:
+        checks = validate_dataset(dataset)
+    finally:  # what was read is most useful when it fails the checks
+        if options.json:
+            print(json.dumps(dataset.summary | {"checks": checks}, indent=2))
+        else:
+            print(dataset.describe(with_labels=True))
+            for split, counts in checks.items():
+                for check, rows in counts.items():
+                    if rows:
+                        print(f"  {split}: {rows:,} rows, {check.replace('_', ' ')}")
+
+
+def _predict(options: argparse.Namespace, settings: Settings) -> None:
+    from sacin.data.columns import texts_to_predict
+    from sacin.data.tables import read_table
+
+    output, data = options.output, settings.data
+    if output and output.exists() and options.input.exists() and output.samefile(options.input):
+        raise SacinError(f"-o would overwrite the input, {output}")
+    if output and output.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx"):
+        raise SacinError(f"the output is JSON Lines: name it {output.with_suffix('.jsonl')}")
+    backend = settings.backend if "backend" in settings.model_fields_set else None
+    device = "cpu" if settings.device == "auto" and backend != "torch" else settings.device
+    classifier = load(options.model, threads=settings.threads, device=device, backend=backend)
+    table = read_table(options.input, data.encoding, data.column_names)
+    texts = texts_to_predict(table, data.text_columns, classifier.manifest.text_columns)
+    predictions = classifier.stream(texts, options.point)
+    if output is None:
+        _write_lines(predictions, sys.stdout)
+    elif output.exists() and not output.is_file():  # a pipe or a device cannot be replaced
+        with output.open("w") as file:
+            _write_lines(predictions, file)
+    else:
+        with staged(output.resolve()) as partial, partial.open("w") as file:
+            _write_lines(predictions, file)
+
+
+def _write_lines(predictions: Iterable[Prediction], file: TextIO) -> None:
+    file.writelines(json.dumps(prediction.row()) + "\n" for prediction in predictions)
+    file.flush()
+
+
+def _log_to_standard_error() -> None:
+    logger = logging.getLogger("sacin")
+    logger.handlers = [logging.StreamHandler()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
+def _parser() -> argparse.ArgumentParser:
+    settings = argparse.ArgumentParser(add_help=False)
+    settings.add_argument("--params", type=Path, metavar="FILE", help="settings, as in params.yaml")
+    settings.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="one setting, read as YAML"
+    )
+    data = argparse.ArgumentParser(add_help=False)
+    data.add_argument("data", metavar="DATA", help="a catalog name or a file of labelled texts")
+    data.add_argument(
+        "--test", type=Path, metavar="FILE", help="the test split, in place of any other"
+    )
+
+    parser = argparse.ArgumentParser(prog="sacin", description="Sample-adaptive text classifiers.")
+    parser.add_argument("--version", action="version", version=version("sacin"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    run = commands.add_parser("run", parents=[data, settings], help="train, calibrate and report")
+    run.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="gets model/ and the report"
+    )
+    run.set_defaults(command=_run)
+
+    inspect = commands.add_parser("inspect", parents=[data, settings], help="read and check data")
+    inspect.add_argument("--json", action="store_true", help="print JSON")
+    inspect.set_defaults(command=_inspect)
+
+    predict = commands.add_parser("predict", parents=[settings], help="label texts, as JSON Lines")
+    predict.add_argument("model", type=Path, metavar="MODEL", help="a model folder")
+    predict.add_argument("input", type=Path, metavar="INPUT", help="a file, or - for lines of text")
+    predict.add_argument("--point", metavar="NAME", help="paper or full; default: the model's")
+    predict.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="default: standard output"
+    )
+    predict.set_defaults(command=_predict)
+
+    stage = commands.add_parser("stage", parents=[settings], help="run one stage, as DVC does")
+    stage.add_argument("name", choices=STAGES)
+    stage.add_argument("dataset", metavar="DATASET", help="an entry of datasets")
+    stage.set_defaults(command=_stage)
+    return parser

@@ -1,0 +1,160 @@
+"""Typed settings. `params.yaml` explains each one."""
+
+import difflib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from sacin.errors import SacinError, first_problem
+
+
+def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("give the range as [low, high]")
+    return bounds
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+Share = Annotated[float, Field(ge=0, le=1)]
+OpenShare = Annotated[float, Field(gt=0, lt=1)]
+ShareRange = Annotated[tuple[Share, Share], AfterValidator(_ascending)]
+Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+BackendName = Literal["onnx", "torch"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(str(key).lower(), cls.model_fields, n=1)
+                raise ValueError(
+                    f"unknown key '{key}' (try: {', '.join(close or cls.model_fields)})"
+                )
+        return values
+
+
+class DataSettings(Section):
+    mirror: str | None = None
+    text_columns: Annotated[Names, Field(max_length=2)] | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    column_names: Names | None = None
+    encoding: str = "utf-8-sig"
+    split_seed: Seed = 0
+    test_share: OpenShare = 0.15
+    calibration_share: OpenShare = 0.15
+    selection_share: OpenShare = 0.05
+    max_train_rows: PositiveInt | None = None
+    max_selection_rows: PositiveInt | None = None
+    max_calibration_rows: PositiveInt | None = None
+    max_test_rows: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _leave_rows_to_train_on(self) -> Self:
+        if self.test_share + self.calibration_share + self.selection_share >= 1:
+            raise ValueError("the test, calibration and selection shares leave no training rows")
+        return self
+
+
+class ModelSettings(Section):
+    backbone: str = "auto"
+    max_length: Annotated[int, Field(ge=8)] | Literal["auto"] = "auto"
+    head_width: Annotated[int, Field(gt=0, multiple_of=8)] = 128
+    enhancer_layers: PositiveInt = 3
+
+
+class TrainSettings(Section):
+    epochs: PositiveInt = 2
+    batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat | Literal["auto"] = "auto"
+    head_learning_rate: PositiveFloat = 1e-3
+    warmup_share: Share = 0.1
+    weight_decay: NonNegativeFloat = 0.01
+    freeze_word_embeddings: bool = True
+    complex_share: OpenShare = 0.1
+    mixed_precision: bool = True
+    checkpoint_seconds: NonNegativeInt = 60
+
+
+class ExportSettings(Section):
+    min_agreement: Share = 0.985
+
+
+class CalibrateSettings(Section):
+    exit_share: ShareRange = (0.20, 0.25)
+    enhance_share: ShareRange = (0.05, 0.10)
+    window: PositiveInt = 2
+    default_point: Literal["paper", "full"] = "paper"
+
+
+class PublishSettings(Section):
+    experiment: Annotated[str, Field(min_length=1)] = "sacin"
+
+
+class Settings(Section):
+    datasets: Names = ["movie_reviews"]
+    method: Literal["sacin"] = "sacin"
+    seed: Seed = 0
+    threads: PositiveInt | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    backend: BackendName = "onnx"
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    export: ExportSettings = ExportSettings()
+    calibrate: CalibrateSettings = CalibrateSettings()
+    publish: PublishSettings = PublishSettings()
+
+
+def load_settings(params: Path | None = None, overrides: Sequence[str] = ()) -> Settings:
+    """The defaults, then the file `params`, then each `KEY=VALUE` of `overrides`."""
+    values = _parse_yaml(params.read_bytes(), str(params)) or {} if params else {}
+    if not isinstance(values, dict):
+        raise SacinError(f"{params} must map settings to values")
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise SacinError(f"--set takes KEY=VALUE, not '{override}'")
+        *sections, name = key.strip().split(".")
+        owner = values
+        for section in sections:
+            if not isinstance(owner.get(section), dict):
+                owner[section] = {}
+            owner = owner[section]
+        owner[name] = _parse_yaml(text, f"the value of {key}")
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise SacinError(f"bad settings: {first_problem(error)}") from None
+
+
+def _parse_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise SacinError(f"{source} is not valid YAML: {error}") from None

@@ -1,0 +1,42 @@
+"""Writing that leaves no half output, and the JSON files that stages exchange."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a temporary path, for a file or a folder, that becomes `target` on success."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".partial.{target.name}")
+    replaced = target.with_name(f".replaced.{target.name}")
+    _remove(partial)
+    try:
+        yield partial
+        _remove(replaced)
+        if partial.is_dir() and target.is_dir():  # a rename cannot overwrite a folder
+            target.rename(replaced)
+        partial.replace(target)
+        _remove(replaced)
+    finally:
+        _remove(partial)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def write_json(path: Path, value: Any) -> None:
+    text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
+    path.write_text(text + "\n", encoding="utf-8")

@@ -1,0 +1,68 @@
+"""Loading a checkpoint from the hub or a folder, with no pickle and no remote code."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from tokenizers import Tokenizer
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
+
+from sacin.errors import SacinError
+
+ARCHITECTURES = ("bert",)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    # transformers lists every weight of the checkpoint's own head, which we never want.
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise SacinError(
+            f"model.backbone '{name}' must be a hub name or a folder, with a config, a tokenizer "
+            f"and safetensors weights: {str(error).splitlines()[0]}"
+        ) from None
+
+
+def load_config(name: str) -> PreTrainedConfig:
+    with _loading(name):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if config.model_type not in ARCHITECTURES:
+        raise SacinError(
+            f"model.backbone '{name}' is a {config.model_type} model; "
+            f"supported architectures: {', '.join(ARCHITECTURES)}"
+        )
+    return config
+
+
+def load_tokenizer(name: str) -> tuple[Tokenizer, int | None]:
+    """The tokenizer, less any padding or truncation saved with it, and its unknown token's id."""
+    with _loading(name):
+        wrapper = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    # Given a folder with no vocabulary, transformers makes one of special tokens alone.
+    if len(wrapper) <= len(wrapper.all_special_tokens):
+        raise SacinError(f"model.backbone '{name}' has no tokenizer files")
+    tokenizer = wrapper.backend_tokenizer
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer, wrapper.unk_token_id
+
+
+def load_encoder(name: str) -> PreTrainedModel:
+    config = load_config(name)
+    with _loading(name):
+        encoder, report = AutoModel.from_pretrained(
+            name,
+            config=config,
+            dtype=torch.float32,
+            use_safetensors=True,
+            add_pooling_layer=False,
+            output_loading_info=True,
+        )
+    if report["missing_keys"]:
+        raise SacinError(f"model.backbone '{name}' lacks the weight {min(report['missing_keys'])}")
+    return encoder

@@ -1,0 +1,1 @@
+"""Which rows stop where. NumPy only, shared by serving and calibration."""

@@ -1,0 +1,99 @@
+"""The one inference loop. Serving runs it on live heads, and calibration on recorded ones."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from sacin.routing.ladder import Answer, Chain, Step, all_steps
+from sacin.routing.policies import Policy
+from sacin.routing.scores import log_softmax
+
+HeadOutput = tuple[np.ndarray, np.ndarray | None]  # logits, and perhaps a scalar
+
+
+class Batch(Protocol):
+    """Some rows on their way up one chain."""
+
+    rows: np.ndarray  # positions in the whole input of the rows still running
+    truncated: np.ndarray  # for the rows that it started with
+
+    def advance(self, step: Step) -> None: ...
+    def read(self, step: Step) -> HeadOutput: ...
+    def keep(self, running: np.ndarray) -> None: ...
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Where each row stopped, and with what answer."""
+
+    steps: list[Step]  # the whole ladder
+    stopped_at: np.ndarray  # index into `steps`
+    log_probs: np.ndarray
+    truncated: np.ndarray
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.log_probs.argmax(-1)
+
+    @property
+    def routes(self) -> np.ndarray:
+        return np.array([step.route for step in self.steps])[self.stopped_at]
+
+    @property
+    def layers(self) -> np.ndarray:
+        return np.array([step.layer for step in self.steps])[self.stopped_at]
+
+    def share(self, route: str) -> float:
+        return float(np.mean(self.routes == route))
+
+
+def climb(
+    chains: Sequence[Chain],
+    policy: Policy,
+    shape: tuple[int, int],
+    batches: Callable[[Chain, np.ndarray], Sequence[Batch]],
+    run_each: Callable[..., Iterable[None]] = map,
+) -> Outcome:
+    """Route `shape` = (rows, classes). Rows that a chain does not settle go on to the next.
+
+    `batches` groups the given rows for a chain. `run_each` is a `map`, and may use threads,
+    because each batch writes only its own rows.
+    """
+    rows = shape[0]
+    outcome = Outcome(all_steps(chains), np.full(rows, -1), np.empty(shape), np.zeros(rows, bool))
+    first_step = 0
+    for chain in chains:
+        work = batches(chain, np.flatnonzero(outcome.stopped_at < 0))
+        steps = range(first_step, first_step + len(chain.steps))
+        list(run_each(lambda batch, steps=steps: _climb_chain(batch, steps, policy, outcome), work))
+        first_step = steps.stop
+    return outcome
+
+
+def _climb_chain(batch: Batch, steps: range, policy: Policy, outcome: Outcome) -> None:
+    outcome.truncated[batch.rows] = batch.truncated
+    answers: list[Answer] = []
+    for index in steps:
+        step = outcome.steps[index]
+        batch.advance(step)
+        if not policy.reads(step):
+            continue
+        answers.append(_answer(step, batch.read(step), answers))
+        stops = policy.stops(answers) | (index == len(outcome.steps) - 1)
+        if stops.any():
+            outcome.stopped_at[batch.rows[stops]] = index
+            outcome.log_probs[batch.rows[stops]] = answers[-1].log_probs[stops]
+            if stops.all():
+                break
+            answers = [answer.take(~stops) for answer in answers]
+            batch.keep(~stops)
+    batch.keep(np.zeros(len(batch.rows), bool))  # frees the hidden state
+
+
+def _answer(step: Step, output: HeadOutput, earlier: Sequence[Answer]) -> Answer:
+    logits, scalar = output
+    if step.corrects:
+        logits = logits + next(a.log_probs for a in earlier if a.step.name == step.corrects)
+    return Answer(step, log_softmax(logits), scalar)

@@ -1,0 +1,53 @@
+"""What a model is made of: a ladder of chains, cheapest first, each a list of steps."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+Route = Literal["exit", "full", "enhanced"]
+# These become file names, so they must not lead out of the model folder.
+Name = Annotated[str, Field(pattern=r"^\w[\w.]*$")]
+
+
+class Part(BaseModel, frozen=True):
+    """A torch submodule, and the ONNX graph of the same name."""
+
+    name: Name
+    flops: tuple[int, int, int] = (0, 0, 0)  # a row of n tokens costs a + b·n + c·n²
+
+
+class Step(BaseModel, frozen=True):
+    """A block that maps state to state, and the head that can answer after it."""
+
+    name: str
+    block: Part
+    head: Part
+    layer: int  # Transformer layers of its chain that have run, this one included
+    route: Route  # of a row that stops here
+    corrects: str | None = None  # the head's logits are added to those of this earlier step
+
+
+class Chain(BaseModel, frozen=True):
+    """Steps that share a tokenizer and a hidden state. Its files are in the folder `name`."""
+
+    name: Name
+    embeddings: Part
+    steps: tuple[Step, ...]
+
+
+class Answer(NamedTuple):
+    """What one head said of some rows."""
+
+    step: Step
+    log_probs: np.ndarray  # (rows, classes)
+    scalar: np.ndarray | None  # (rows,): the enhancer's halting logit
+
+    def take(self, rows: np.ndarray) -> "Answer":
+        scalar = None if self.scalar is None else self.scalar[rows]
+        return Answer(self.step, self.log_probs[rows], scalar)
+
+
+def all_steps(chains: Sequence[Chain]) -> list[Step]:
+    return [step for chain in chains for step in chain.steps]

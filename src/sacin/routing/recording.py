@@ -1,0 +1,75 @@
+"""Every head's output on every row, so that any policy can be replayed with no model run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from sacin.routing.climb import HeadOutput, Outcome, climb
+from sacin.routing.ladder import Answer, Chain, Step, all_steps
+from sacin.routing.policies import Policy
+from sacin.routing.scores import log_softmax
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`arrays` has logits.<step>, scalar.<step>, tokens.<chain> and truncated.<chain>."""
+
+    chains: Sequence[Chain]
+    arrays: dict[str, np.ndarray]
+
+    @classmethod
+    def load(cls, path: Path, chains: Sequence[Chain]) -> Self:
+        with np.load(path, allow_pickle=False) as arrays:
+            return cls(chains, dict(arrays))
+
+    def save(self, path: Path) -> None:
+        np.savez(path, allow_pickle=False, **self.arrays)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, classes = self.arrays[f"logits.{self.chains[0].steps[0].name}"].shape
+        return rows, classes
+
+    def tokens(self, chain: Chain) -> np.ndarray:
+        return self.arrays[f"tokens.{chain.name}"]
+
+    def answers(self, route: str) -> list[Answer]:
+        """The backbone's inner heads (`exit`), or its last one (`full`), on all rows."""
+        steps = [step for step in all_steps(self.chains) if step.route == route]
+        return [Answer(s, log_softmax(self.arrays[f"logits.{s.name}"]), None) for s in steps]
+
+    def replay(self, policy: Policy) -> Outcome:
+        return climb(
+            self.chains, policy, self.shape, lambda chain, rows: [_Replayed(self, chain, rows)]
+        )
+
+    def flops(self, policy: Policy, outcome: Outcome) -> np.ndarray:
+        """For each row: every block up to where it stopped, and the heads that were read."""
+        total = np.zeros(self.shape[0])
+        in_order = [(chain, step) for chain in self.chains for step in chain.steps]
+        for index, (chain, step) in enumerate(in_order):
+            parts = [step.block, step.head] if policy.reads(step) else [step.block]
+            cost = sum(np.polyval(part.flops[::-1], self.tokens(chain)) for part in parts)
+            total += cost * (outcome.stopped_at >= index)
+        return total
+
+
+class _Replayed:
+    def __init__(self, recording: Recording, chain: Chain, rows: np.ndarray) -> None:
+        self.rows = rows
+        self.truncated = recording.arrays[f"truncated.{chain.name}"][rows]
+        self._arrays = recording.arrays
+
+    def advance(self, step: Step) -> None:
+        """There is no state to advance: the blocks ran when the recording was made."""
+
+    def read(self, step: Step) -> HeadOutput:
+        scalar = self._arrays.get(f"scalar.{step.name}")
+        logits = self._arrays[f"logits.{step.name}"]
+        return logits[self.rows], None if scalar is None else scalar[self.rows]
+
+    def keep(self, running: np.ndarray) -> None:
+        self.rows = self.rows[running]

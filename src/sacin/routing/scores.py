@@ -1,0 +1,27 @@
+"""How sure a head is. All take float64 log-probabilities (rows, classes) and give (rows,)."""
+
+import numpy as np
+
+SCORE_OFFSET = 0.1  # C in Eq. 18
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    """In float64, or confident rows would tie at zero entropy and no threshold could part them."""
+    shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
+    return shifted - np.logaddexp.reduce(shifted, axis=-1, keepdims=True)
+
+
+def probability_norm(log_probs: np.ndarray) -> np.ndarray:
+    """‖P‖₂ (Eq. 7)."""
+    return np.linalg.norm(np.exp(log_probs), axis=-1)
+
+
+def normalised_entropy(log_probs: np.ndarray) -> np.ndarray:
+    """H(P) / ln N, one term of t (Eq. 16)."""
+    return -(np.exp(log_probs) * log_probs).sum(-1) / np.log(log_probs.shape[-1])
+
+
+def log_enhance_score(log_probs: np.ndarray) -> np.ndarray:
+    """log10 of Eq. 18's score, whose product overflows with many classes. Higher is surer."""
+    log_product = np.log10(np.exp(log_probs) + SCORE_OFFSET).sum(-1)
+    return -np.log10(np.log10(log_probs.shape[-1])) - log_product

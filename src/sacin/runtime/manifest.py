@@ -1,0 +1,50 @@
+"""`model.json`: what a model folder holds, and how to route rows through it."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ValidationError
+
+from sacin.config import BackendName
+from sacin.errors import SacinError, first_problem
+from sacin.files import read_json, write_json
+from sacin.routing.calibration import Point
+from sacin.routing.ladder import Chain
+from sacin.routing.policies import FullDepth
+
+FORMAT_VERSION = 1
+FILE_NAME = "model.json"
+
+
+class Manifest(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    labels: list[str]
+    text_columns: list[str]  # two for a model of pairs
+    chains: tuple[Chain, ...]
+    points: dict[str, Point] = {"full": Point(policy=FullDepth())}
+    default_point: str = "full"
+    calibrated_on: BackendName | None = None
+    provenance: dict[str, Any] = {}
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / FILE_NAME, self.model_dump(mode="json"))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path = folder / FILE_NAME
+        if not path.is_file():
+            inner = folder / "model"
+            hint = f"; did you mean {inner}?" if (inner / FILE_NAME).is_file() else ""
+            raise SacinError(f"{folder} is not a model folder: it has no {FILE_NAME}{hint}")
+        try:
+            fields = read_json(path)
+            if fields["format_version"] > FORMAT_VERSION:
+                raise SacinError(
+                    f"{folder} has format {fields['format_version']}, and this version of sacin "
+                    f"reads up to {FORMAT_VERSION}: upgrade sacin"
+                )
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise SacinError(f"{path} is damaged: {first_problem(error)}") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise SacinError(f"{path} is damaged: {error}") from None
