@@ -1,0 +1,1 @@
+"""Reading, splitting, checking and profiling labelled text."""

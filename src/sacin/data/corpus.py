@@ -1,0 +1,89 @@
+"""Labelled rows as read from a catalog entry or a user's files, before any split is cut."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from sacin.config import DataSettings
+from sacin.data import columns
+from sacin.data.catalog import Entry, catalog
+from sacin.data.download import locate
+from sacin.data.tables import Table, read_class_folders, read_table
+from sacin.errors import SacinError
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """`parts` has train, and perhaps dev and test.
+
+    Each has the columns text, text_pair (for pairs), label and group (if one is set).
+    """
+
+    name: str
+    parts: dict[str, pd.DataFrame]
+    text_columns: list[str]
+    label_column: str
+    credit: str | None = None
+    selection_rows_from_dev: int = 0
+
+
+def read_corpus(data: str, test: Path | None, settings: DataSettings) -> Corpus:
+    """`data` is a catalog name or a file. `test` takes the place of any other test split."""
+    if data in catalog():
+        corpus = _from_catalog(data, catalog()[data], settings)
+    elif Path(data).is_file():
+        corpus = _from_file(Path(data), settings)
+    else:
+        raise SacinError(f"'{data}' is neither a file nor in the catalog ({', '.join(catalog())})")
+    if test is not None:
+        table = read_table(test, settings.encoding, settings.column_names)
+        corpus.parts["test"] = _frame(table, corpus.text_columns, corpus.label_column, None)
+    return corpus
+
+
+def _from_file(path: Path, settings: DataSettings) -> Corpus:
+    table = read_table(path, settings.encoding, settings.column_names)
+    if not table.rows:
+        raise SacinError(f"{path} has no rows")
+    label = columns.label_column(table, settings.label_column)
+    texts = columns.text_columns(table, settings.text_columns, label)
+    frame = _frame(table, texts, label, settings.group_column)
+    return Corpus(path.name, {"train": frame}, texts, label)
+
+
+def _from_catalog(name: str, entry: Entry, settings: DataSettings) -> Corpus:
+    parts = {}
+    for part, source in entry.files.items():
+        path = locate(source, entry.folder or name, settings.mirror)
+        if source.tar_folder:
+            table = read_class_folders(path, source.tar_folder, entry.encoding)
+        else:
+            table = read_table(path, entry.encoding, entry.column_names)
+        frame = _frame(table, entry.text_columns, entry.label_column, None)
+        if entry.labels:
+            frame = frame.assign(label=frame["label"].map(entry.labels)).dropna(subset="label")
+        for pattern, replacement in entry.replace.items():
+            frame["text"] = [re.sub(pattern, replacement, text).strip() for text in frame["text"]]
+        parts[str(part)] = frame
+    return Corpus(
+        name,
+        parts,
+        entry.text_columns,
+        entry.label_column,
+        entry.credit,
+        entry.selection_rows_from_dev,
+    )
+
+
+def _frame(table: Table, texts: list[str], label: str, group: str | None) -> pd.DataFrame:
+    sources = dict(zip(("text", "text_pair"), columns.text_columns(table, texts), strict=False))
+    sources["label"] = columns.label_column(table, label)
+    if group is not None:
+        sources["group"] = columns.named_column(table, group, "data.group_column")
+    cells = {role: [cell.strip() for cell in table.column(name)] for role, name in sources.items()}
+    frame = pd.DataFrame(cells, dtype="str")
+    is_blank = frame.eq("").all(axis=1)
+    repeats_header = frame.eq(pd.Series(sources)).all(axis=1)  # files joined end to end
+    return frame[~is_blank & ~repeats_header].reset_index(drop=True)

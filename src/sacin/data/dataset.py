@@ -1,0 +1,75 @@
+"""The four splits, as the stages after ingest read them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from sacin.files import read_json, write_json
+
+SPLITS = ("train", "selection", "calibration", "test")
+HELD_OUT = SPLITS[1:]
+
+
+def texts_of(frame: pd.DataFrame) -> list[Any]:
+    """Strings, or 2-tuples of them."""
+    if "text_pair" in frame:
+        return list(zip(frame["text"].tolist(), frame["text_pair"].tolist(), strict=True))
+    return frame["text"].tolist()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Each split has the columns text, text_pair (for pairs), label and key (the text's hash)."""
+
+    splits: dict[str, pd.DataFrame]
+    summary: dict[str, Any]
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        splits = {name: pd.read_parquet(folder / f"{name}.parquet") for name in SPLITS}
+        return cls(splits, read_json(folder / "summary.json"))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        for name, frame in self.splits.items():
+            frame.to_parquet(folder / f"{name}.parquet", index=False)
+        write_json(folder / "summary.json", self.summary)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The model's classes, in order."""
+        return sorted(self.splits["train"]["label"].unique())
+
+    @cached_property
+    def all_labels(self) -> list[str]:
+        """The model's classes, then those with no training row, which it always gets wrong."""
+        seen = {label for frame in self.splits.values() for label in frame["label"].unique()}
+        return self.labels + sorted(seen - set(self.labels))
+
+    def texts(self, split: str) -> list[Any]:
+        return texts_of(self.splits[split])
+
+    def classes(self, split: str) -> np.ndarray:
+        """Indices into `all_labels`."""
+        return pd.Index(self.all_labels).get_indexer(self.splits[split]["label"]).astype(np.int64)
+
+    def occurs_in_train(self, split: str) -> np.ndarray:
+        return self.splits[split]["key"].isin(self.splits["train"]["key"]).to_numpy()
+
+    def describe(self, with_labels: bool = False) -> str:
+        summary = self.summary
+        lines = [
+            f"{summary['name']}: {summary['rows']:,} rows, {len(summary['labels']):,} labels",
+            f"text: {', '.join(summary['text_columns'])}; label: {summary['label_column']}",
+            ", ".join(f"{rows:,} {split}" for split, rows in summary["splits"].items()),
+            *(f"{rows:,} left out: {reason}" for reason, rows in summary["left_out"].items()),
+        ]
+        if with_labels:
+            commonest = Counter(summary["labels"]).most_common(30)
+            lines += [f"label {label!r}: {rows:,} rows" for label, rows in commonest]
+        return "\n  ".join(lines)

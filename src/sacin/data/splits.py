@@ -1,0 +1,115 @@
+"""Cutting a corpus into train, selection, calibration and test.
+
+A row's place follows a hash of its own text or group and of nothing else, so duplicates stay
+together, and appending rows moves none.
+"""
+
+import hashlib
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sacin.config import DataSettings
+from sacin.data.corpus import Corpus
+from sacin.data.dataset import SPLITS, Dataset, texts_of
+
+
+def text_key(text: str | tuple[str, str]) -> str:
+    """Equal for texts that differ only in case, spacing or Unicode form."""
+    parts = [text] if isinstance(text, str) else text
+    words = (unicodedata.normalize("NFKC", part).casefold().split() for part in parts)
+    normalised = "\n".join(" ".join(part) for part in words)
+    return hashlib.blake2b(normalised.encode(), digest_size=12).hexdigest()
+
+
+def cut(corpus: Corpus, settings: DataSettings) -> Dataset:
+    left_out: Counter[str] = Counter()
+
+    def without(frame: pd.DataFrame, unwanted: pd.Series, reason: str) -> pd.DataFrame:
+        left_out[reason] += int(unwanted.sum())
+        return frame[~unwanted]
+
+    parts = {}
+    for name, frame in corpus.parts.items():
+        frame = without(frame, frame["label"] == "", "no label")
+        if name == "train":  # an official dev or test set stays whole
+            frame = without(frame, frame.filter(like="text").eq("").all(axis=1), "no text")
+        parts[name] = frame.assign(
+            key=pd.array([text_key(t) for t in texts_of(frame)], dtype="str")
+        )
+
+    splits = _assign(parts, corpus.selection_rows_from_dev, settings)
+    for earlier, later in [
+        ("selection", "calibration"),
+        ("train", "calibration"),
+        ("train", "selection"),
+    ]:
+        leaks = splits[earlier]["key"].isin(splits[later]["key"])
+        splits[earlier] = without(splits[earlier], leaks, f"text also in {later}")
+    for name in SPLITS:
+        cap = getattr(settings, f"max_{name}_rows") or len(splits[name])
+        beyond = _rank(splits[name], settings.split_seed) >= cap
+        kept = without(splits[name], beyond, f"over data.max_{name}_rows")
+        splits[name] = kept.drop(columns="group", errors="ignore").reset_index(drop=True)
+    return Dataset(splits, _summary(corpus, splits, +left_out))
+
+
+def _assign(
+    parts: dict[str, pd.DataFrame], selection_from_dev: int, settings: DataSettings
+) -> dict[str, pd.DataFrame]:
+    source = parts["train"]
+    units = source["key"]
+    if "group" in source:
+        units = source["group"].where(source["group"] != "", units)
+    edges = np.cumsum([settings.test_share, settings.calibration_share, settings.selection_share])
+    band = np.searchsorted(edges, _uniform(units, f"split {settings.split_seed}"), side="right")
+
+    official = {"test": parts.get("test"), "calibration": parts.get("dev"), "selection": None}
+    if selection_from_dev:
+        chosen = _rank(parts["dev"], settings.split_seed) < selection_from_dev
+        official |= {"selection": parts["dev"][chosen], "calibration": parts["dev"][~chosen]}
+
+    splits, stays = {}, np.ones(len(source), bool)
+    for index, (name, frame) in enumerate(official.items()):
+        if frame is None:
+            frame = source[band == index]
+            stays &= band != index
+        splits[name] = frame
+    splits["train"] = source[stays]
+    return {name: splits[name] for name in SPLITS}
+
+
+def _uniform(values: Iterable[str], salt: str) -> np.ndarray:
+    """A number in [0, 1) for each value, the same on every platform."""
+    digests = (hashlib.blake2b(f"{salt}\n{v}".encode(), digest_size=8).digest() for v in values)
+    return np.frombuffer(b"".join(digests), ">u8") / 2.0**64
+
+
+def _rank(frame: pd.DataFrame, seed: int) -> pd.Series:
+    """A random order, in which copies of a text draw apart, so that a sample is a fair one."""
+    copies = frame["key"] + frame.groupby("key").cumcount().astype("str")
+    return pd.Series(_uniform(copies, f"sample {seed}").argsort().argsort(), frame.index)
+
+
+def _summary(
+    corpus: Corpus, splits: dict[str, pd.DataFrame], left_out: Counter[str]
+) -> dict[str, Any]:
+    labels = pd.concat([frame["label"] for frame in corpus.parts.values()])
+    content = hashlib.sha256()
+    for name, frame in splits.items():
+        content.update(f"{name}\n{frame.to_json(orient='values')}".encode())
+    return {
+        "name": corpus.name,
+        "credit": corpus.credit,
+        "rows": len(labels),
+        "labels": dict(sorted(Counter(labels[labels != ""]).items())),
+        "text_columns": corpus.text_columns,
+        "label_column": corpus.label_column,
+        "splits": {name: len(frame) for name, frame in splits.items()},
+        "left_out": dict(left_out),
+        "sha256": content.hexdigest(),
+    }

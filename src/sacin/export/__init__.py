@@ -1,0 +1,1 @@
+"""From torch modules to int8 ONNX graphs."""

@@ -1,0 +1,102 @@
+"""Rewrites an fp32 graph to int8, with a scale for each token.
+
+ONNX Runtime's own dynamic quantisation takes one scale for the whole batch, which makes a row's
+answer depend on its neighbours and on padding.
+"""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+# Without VNNI, x86 sums two u8·s8 products in 16 bits: 2·255·64 fits and 2·255·127 saturates.
+# The limit holds on every CPU, because a model is often served on another than it was made on.
+WEIGHT_LIMIT = 64
+BYTE_LIMIT = 127
+
+
+def quantize(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Every product with a weight matrix, and every embedding table, goes to 8 bits."""
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    rewriter = _Rewriter()
+    for node in model.graph.node:
+        weight = constants.get(node.input[1] if node.op_type == "MatMul" else node.input[0])
+        is_matrix = weight and len(weight.dims) == 2 and weight.data_type == TensorProto.FLOAT
+        if weight and is_matrix and node.op_type == "MatMul":
+            rewriter.product(node.input[0], numpy_helper.to_array(weight), node.output[0])
+        elif weight and is_matrix and node.op_type == "Gather":
+            rewriter.lookup(numpy_helper.to_array(weight), node.input[1], node.output[0])
+        else:
+            rewriter.nodes.append(node)
+
+    used = {name for node in rewriter.nodes for name in node.input}
+    graph = helper.make_graph(
+        rewriter.nodes,
+        model.graph.name,
+        model.graph.input,
+        model.graph.output,
+        [tensor for tensor in [*constants.values(), *rewriter.constants] if tensor.name in used],
+        value_info=[info for info in model.graph.value_info if info.name in used],
+    )
+    opsets = [*model.opset_import, helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version)
+
+
+def _to_int8(matrix: np.ndarray, axis: int, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    scale = np.abs(matrix).max(axis, keepdims=True).clip(min=1e-12) / np.float32(limit)
+    return np.round(matrix / scale).astype(np.int8), scale
+
+
+class _Rewriter:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._one = self._constant(np.float32(1))
+        self._zero_point = self._constant(np.uint8(128))
+        self._least_peak = self._constant(np.float32(1e-12))
+        self._quantized: dict[str, tuple[str, str]] = {}
+
+    def product(self, activations: str, weight: np.ndarray, output: str) -> None:
+        codes, token_scale = self._per_token(activations)
+        weight_codes, column_scale = _to_int8(weight, 0, WEIGHT_LIMIT)
+        operands = [codes, self._constant(weight_codes), self._one, self._constant(column_scale[0])]
+        unscaled = self._node(
+            "MatMulIntegerToFloat", *operands, self._zero_point, domain="com.microsoft"
+        )
+        self.nodes.append(helper.make_node("Mul", [unscaled, token_scale], [output]))
+
+    def lookup(self, table: np.ndarray, ids: str, output: str) -> None:
+        codes, scale = (
+            self._node("Gather", self._constant(part), ids)
+            for part in _to_int8(table, 1, BYTE_LIMIT)
+        )
+        values = self._node("Cast", codes, to=TensorProto.FLOAT)
+        self.nodes.append(helper.make_node("Mul", [values, scale], [output]))
+
+    def _per_token(self, activations: str) -> tuple[str, str]:
+        """Codes and scales, made once for the queries, keys and values that share them."""
+        if activations not in self._quantized:
+            minus_one = self._constant(np.array([-1]))
+            # Two reductions and one per-axis quantisation: no pass copies the activations.
+            highest = self._node("ReduceMax", activations, minus_one)
+            lowest = self._node("ReduceMin", activations, minus_one)
+            peak = self._node("Max", highest, self._node("Neg", lowest), self._least_peak)
+            scale = self._node("Div", peak, self._constant(np.float32(BYTE_LIMIT)))
+            scales = self._node("Reshape", scale, minus_one)
+            zero_points = self._node("Expand", self._zero_point, self._node("Shape", scales))
+            tokens = self._node("Flatten", activations, axis=-1)
+            codes = self._node("QuantizeLinear", tokens, scales, zero_points, axis=0)
+            codes = self._node("Reshape", codes, self._node("Shape", activations))
+            self._quantized[activations] = codes, scale
+        return self._quantized[activations]
+
+    def _node(self, operator: str, *inputs: str, domain: str = "", **attributes: Any) -> str:
+        output = f"int8_value_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [output], domain=domain, **attributes))
+        return output
+
+    def _constant(self, value: np.ndarray | np.generic) -> str:
+        name = f"int8_constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name

@@ -1,0 +1,41 @@
+"""What a training method gives the loop."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from sacin.training.batches import TrainingBatch
+
+
+class Group(NamedTuple):
+    """Parameters whose gradients are clipped together, and apart from all others."""
+
+    parameters: list[nn.Parameter]
+    learning_rate: float
+    scheduled: bool = True  # warm up, then decay to zero
+
+
+class Losses(NamedTuple):
+    terms: dict[str, Tensor]  # their sum is minimised
+    figures: dict[str, float]  # only logged
+
+
+class Recipe(nn.Module, ABC):
+    @abstractmethod
+    def groups(self) -> list[Group]: ...
+
+    @abstractmethod
+    def forward(self, batch: TrainingBatch | None) -> Losses:
+        """Called for each batch, then once with None for whatever was held back."""
+
+    @abstractmethod
+    def logits(self, batch: TrainingBatch) -> Tensor:
+        """The answer that is scored on the selection split after each epoch."""
+
+    @abstractmethod
+    def memory(self) -> dict[str, Tensor]:
+        """State that a checkpoint needs beside the trained parameters."""
+
+    @abstractmethod
+    def restore_memory(self, memory: dict[str, Tensor]) -> None: ...
