@@ -1,0 +1,155 @@
+# Each stage lists only the code and settings that it uses, so a new target or a new plot never
+# retrains. tests/test_graph.py holds this file to the stages' imports and to stages/graph.py.
+stages:
+  ingest:
+    foreach: ${datasets}
+    do:
+      cmd: sacin stage ingest "${item}" --params params.yaml
+      deps:
+        - data
+        - src/sacin/stages/ingest.py
+        - src/sacin/data/catalog.py
+        - src/sacin/data/catalog.yaml
+        - src/sacin/data/columns.py
+        - src/sacin/data/corpus.py
+        - src/sacin/data/dataset.py
+        - src/sacin/data/delimited.py
+        - src/sacin/data/download.py
+        - src/sacin/data/splits.py
+        - src/sacin/data/tables.py
+      params: [data]
+      outs:
+        - out/${item}/splits
+
+  validate:
+    foreach: ${datasets}
+    do:
+      cmd: sacin stage validate "${item}" --params params.yaml
+      deps:
+        - out/${item}/splits
+        - src/sacin/stages/validate.py
+        - src/sacin/data/dataset.py
+        - src/sacin/data/expectations.py
+      outs:
+        - out/${item}/validation.json
+
+  profile:
+    foreach: ${datasets}
+    do:
+      cmd: sacin stage profile "${item}" --params params.yaml
+      deps:
+        - out/${item}/splits
+        - out/${item}/validation.json
+        - src/sacin/stages/profile.py
+        - src/sacin/data/dataset.py
+        - src/sacin/data/floor.py
+        - src/sacin/data/profile.py
+        - src/sacin/nn/pretrained.py
+      params: [model.backbone, model.max_length]
+      outs:
+        - out/${item}/profile
+
+  train:
+    foreach: ${datasets}
+    do:
+      cmd: sacin stage train "${item}" --params params.yaml
+      deps:
+        - out/${item}/splits
+        - out/${item}/profile
+        - src/sacin/stages/train.py
+        - src/sacin/data/dataset.py
+        - src/sacin/nn
+        - src/sacin/runtime/tokens.py
+        - src/sacin/training
+      params: [method, seed, model, train]
+      outs:
+        - out/${item}/trained
+
+  export:
+    foreach: ${datasets}
+    do:
+      cmd: sacin stage export "${item}" --params params.yaml
+      deps:
+        - out/${item}/splits
+        - out/${item}/trained
+        - src/sacin/stages/export.py
+        - src/sacin/data/dataset.py
+        - src/sacin/export
+        - src/sacin/nn
+        - src/sacin/routing/ladder.py
+        - src/sacin/runtime
+      params: [export]
+      outs:
+        - out/${item}/exported
+
+  record:
+    foreach: ${datasets}
+    do:
+      cmd: sacin stage record "${item}" --params params.yaml
+      deps:
+        - out/${item}/splits
+        - out/${item}/exported
+        - src/sacin/stages/record.py
+        - src/sacin/data/dataset.py
+        - src/sacin/nn
+        - src/sacin/routing/recording.py
+        - src/sacin/runtime
+      params: [backend]
+      outs:
+        - out/${item}/logits
+
+  calibrate:
+    foreach: ${datasets}
+    do:
+      cmd: sacin stage calibrate "${item}" --params params.yaml
+      deps:
+        - out/${item}/exported
+        - out/${item}/logits
+        - src/sacin/stages/calibrate.py
+        - src/sacin/routing
+        - src/sacin/runtime/manifest.py
+      params: [backend, calibrate]
+      outs:
+        - out/${item}/model
+
+  evaluate:
+    foreach: ${datasets}
+    do:
+      cmd: sacin stage evaluate "${item}" --params params.yaml
+      deps:
+        - out/${item}/splits
+        - out/${item}/validation.json
+        - out/${item}/profile
+        - out/${item}/logits
+        - out/${item}/model
+        - src/sacin/stages/evaluate.py
+        - src/sacin/data/dataset.py
+        - src/sacin/reporting
+        - src/sacin/routing
+        - src/sacin/runtime
+      params: [backend, threads]
+      outs:
+        - out/${item}/report.html
+      metrics:
+        - out/${item}/metrics.json
+      plots:
+        - out/${item}/plots
+
+  publish:
+    foreach: ${datasets}
+    do:
+      cmd: sacin stage publish "${item}" --params params.yaml
+      deps:
+        - out/${item}/trained
+        - out/${item}/model
+        - out/${item}/metrics.json
+        - out/${item}/plots
+        - out/${item}/report.html
+        - src/sacin/stages/publish.py
+        - src/sacin/reporting/pyfunc.py
+        - src/sacin/reporting/tracking.py
+        - src/sacin/runtime/manifest.py
+      params: [publish]
+      outs:
+        - out/${item}/mlflow.json:
+            cache: false  # or DVC would restore it from its run cache, and log nothing

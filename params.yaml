@@ -1,0 +1,65 @@
+# Every setting. `sacin run` takes the same keys by --set KEY=VALUE or --params FILE.
+# The values are the defaults, except data.max_train_rows, which keeps the quick start quick.
+
+# Catalog names, or files in the folder data/. Each gets out/<name>/. The catalog:
+# movie_reviews, sst2, sst2_sentences, yelp_full, ag_news, 20newsgroups,
+# weibo, weibo_no_tags, book_review, lcqmc
+datasets: [movie_reviews]
+
+method: sacin   # the paper's network, recipe and policy
+seed: 0         # initial weights, batch order and dropout
+threads: null   # null: the CPUs that the process may use
+device: auto    # where torch runs: auto, cpu or cuda
+backend: onnx   # what will serve, and so what is calibrated: onnx (int8, CPU) or torch (fp32)
+
+data:
+  mirror: null            # a folder of <name>/<file> to read in place of the downloads
+  # These five apply to your own files.
+  text_columns: null      # one name, or two for pairs; null: found by the usual names
+  label_column: null
+  group_column: null      # rows with the same value stay in one split
+  column_names: null      # names for a CSV or TSV that has no header
+  encoding: utf-8-sig
+  split_seed: 0           # apart from `seed`, so that runs with other seeds share their test rows
+  # Shares cut from train. An official dev or test set takes the place of its cut.
+  test_share: 0.15
+  calibration_share: 0.15
+  selection_share: 0.05
+  # Caps take a seeded random sample; null keeps all rows.
+  max_train_rows: 4000
+  max_selection_rows: null
+  max_calibration_rows: null
+  max_test_rows: null
+
+model:
+  # A BERT checkpoint on the Hugging Face hub, or a folder, with safetensors weights.
+  # auto: all-MiniLM-L12-v2, or paraphrase-multilingual-MiniLM-L12-v2 if over 1% of the letters
+  # are not English ones.
+  backbone: auto
+  max_length: auto        # tokens; auto: room for 99% of the training rows, from 64 to 256
+  head_width: 128         # of each AoA head; a multiple of 8
+  enhancer_layers: 3      # the most that a row can take
+
+train:
+  epochs: 2
+  batch_size: 32
+  learning_rate: auto     # auto: 0.03 / hidden size, so 7.8e-5 for MiniLM and 3.9e-5 for BERT-base
+  head_learning_rate: 0.001
+  warmup_share: 0.1
+  weight_decay: 0.01
+  freeze_word_embeddings: true
+  complex_share: 0.1      # of training rows that go to the enhancer; alpha is learned to meet it
+  mixed_precision: true   # on a GPU: bf16 where it exists, else fp16
+  checkpoint_seconds: 60
+
+export:
+  min_agreement: 0.985    # of int8 with fp32; under it, the layers that hurt most stay in fp32
+
+calibrate:
+  exit_share: [0.20, 0.25]      # of all rows; T1 aims at the middle
+  enhance_share: [0.05, 0.10]   # of all rows; T2 aims at the middle
+  window: 2                     # heads whose entropies are summed (lambda)
+  default_point: paper          # or full
+
+publish:
+  experiment: sacin       # in MLflow

@@ -1,0 +1,1 @@
+"""Metrics, plots, the report and MLflow."""

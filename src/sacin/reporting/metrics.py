@@ -1,0 +1,81 @@
+"""What an operating point gives on the test split, from recorded logits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sacin.reporting.statistics import (
+    macro_f1,
+    paired_difference,
+    proportion,
+    within_sampling_error,
+)
+from sacin.routing.calibration import Point
+from sacin.routing.climb import Outcome
+from sacin.routing.policies import FullDepth
+from sacin.routing.recording import Recording
+
+SHARE_NAMES = {"exit": "exit_share", "enhanced": "enhance_share"}
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """Each array has an entry for each row of `recording`."""
+
+    recording: Recording
+    truth: np.ndarray
+    in_train: np.ndarray
+    floor_correct: np.ndarray
+    difficulty: np.ndarray
+
+
+def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
+    outcome = test.recording.replay(point.policy)
+    correct = outcome.classes == test.truth
+    full_correct = test.recording.replay(FullDepth()).classes == test.truth
+    novel = ~test.in_train
+    metrics = _quality(outcome.classes, test.truth)
+    for route, name in SHARE_NAMES.items():
+        metrics |= proportion(name, outcome.routes == route)
+    metrics |= {
+        "mean_layers": float(outcome.layers.mean()),
+        "mean_flops": float(test.recording.flops(point.policy, outcome).mean()),
+        "truncated_share": float(outcome.truncated.mean()),
+        "against_full": paired_difference(correct, full_correct),
+        "against_floor": paired_difference(correct, test.floor_correct),
+        "not_in_train": _quality(outcome.classes[novel], test.truth[novel])
+        if novel.any()
+        else None,
+        "routes": {
+            route: {
+                **proportion("accuracy", correct[rows]),
+                "mean_layers": float(outcome.layers[rows].mean()),
+                "mean_difficulty": float(test.difficulty[rows].mean()),
+                "against_full": paired_difference(correct[rows], full_correct[rows]),
+                "rows": int(rows.sum()),
+            }
+            for route in dict.fromkeys(step.route for step in outcome.steps)
+            if (rows := outcome.routes == route).any()
+        },
+    }
+    return metrics | _targets(point, outcome) if point.targets else metrics
+
+
+def _quality(predicted: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
+    accuracy = proportion("accuracy", predicted == truth)
+    return {**accuracy, **macro_f1(truth, predicted), "rows": len(truth)}
+
+
+def _targets(point: Point, outcome: Outcome) -> dict[str, Any]:
+    targets = {
+        SHARE_NAMES[route]: {
+            "range": [target.low, target.high],
+            "calibration": target.share,
+            "test_within_sampling_error": within_sampling_error(
+                outcome.share(route), target.low, target.high, (target.rows, len(outcome.routes))
+            ),
+        }
+        for route, target in point.targets.items()
+    }
+    return {"target_met": not point.warnings, "warnings": point.warnings, "targets": targets}

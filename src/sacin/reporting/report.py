@@ -1,0 +1,30 @@
+"""One HTML file that needs nothing else."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from sacin.reporting.answer import answer
+from sacin.reporting.plots import CAPTIONS
+
+
+def render_report(metrics: dict[str, Any], plots: Path, **sections: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("sacin.reporting", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters |= {
+        "percent": "{:.1%}".format,
+        "points": lambda difference: f"{100 * difference:+.1f}",
+        "count": "{:,.0f}".format,
+    }
+    figures = {
+        caption: base64.b64encode((plots / f"{plot.__name__}.svg").read_bytes()).decode()
+        for plot, caption in CAPTIONS.items()
+    }
+    template = environment.get_template("report.html.jinja")
+    return template.render(metrics=metrics, answer=answer(metrics), figures=figures, **sections)

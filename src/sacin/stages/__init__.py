@@ -1,0 +1,1 @@
+"""The pipeline: one function a stage, from paths and settings to files."""

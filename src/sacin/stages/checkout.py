@@ -1,0 +1,39 @@
+"""Running a stage for one entry of `datasets`, as `dvc.yaml` does."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from sacin.config import Settings
+from sacin.data.catalog import catalog
+from sacin.errors import SacinError
+from sacin.stages.graph import run_stage
+
+_WATCHED = Path("data")
+
+
+def run_for_entry(name: str, entry: str, settings: Settings) -> Path:
+    """Gives the folder of the entry's outputs."""
+    arguments: dict[str, dict[str, Any]] = {
+        "ingest": {"data": _source(entry) if name == "ingest" else None, "test": None},
+        # `dvc exp run --temp` works in a copy that it deletes; DVC_ROOT is the real checkout.
+        "publish": {"store": Path(os.environ.get("DVC_ROOT", ".")) / ".mlflow"},
+    }
+    folder = Path("out") / entry
+    run_stage(name, folder, settings, **arguments.get(name, {}))
+    return folder
+
+
+def _source(entry: str) -> str:
+    """A file must lie where DVC watches, or a change to it would leave a stale model."""
+    if entry in catalog():
+        return entry
+    relative = Path(entry)
+    if not relative.is_absolute() and ".." not in relative.parts:
+        for path in (_WATCHED / relative, relative):
+            if path.is_relative_to(_WATCHED) and path.is_file():
+                return str(path)
+    raise SacinError(
+        f"'{entry}' in datasets is neither a file in the folder {_WATCHED}/, where DVC notices "
+        f"changes, nor in the catalog ({', '.join(catalog())})"
+    )

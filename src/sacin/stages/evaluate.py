@@ -1,0 +1,67 @@
+"""Score each operating point on the test split, and write the report."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from sacin.config import Settings
+from sacin.data.dataset import Dataset
+from sacin.files import read_json, write_json
+from sacin.hardware import usable_cpus
+from sacin.reporting.metrics import ScoredRows, point_metrics
+from sacin.reporting.plots import Subject, draw_all
+from sacin.reporting.report import render_report
+from sacin.reporting.statistics import proportion
+from sacin.reporting.timing import measure
+from sacin.routing.policies import SampleAdaptive
+from sacin.routing.recording import Recording
+from sacin.runtime.classifier import load_as_configured
+
+
+def run(
+    splits: Path,
+    validation: Path,
+    profile: Path,
+    logits: Path,
+    model: Path,
+    metrics: Path,
+    plots: Path,
+    report: Path,
+    settings: Settings,
+) -> None:
+    dataset, classifier = Dataset.load(splits), load_as_configured(model, settings)
+    manifest = classifier.manifest
+    floor = pd.read_parquet(profile / "difficulty.parquet").query("split == 'test'")
+    test = ScoredRows(
+        Recording.load(logits / "test.npz", manifest.chains),
+        truth=dataset.classes("test"),
+        in_train=dataset.occurs_in_train("test"),
+        floor_correct=floor["correct"].to_numpy(),
+        difficulty=floor["difficulty"].to_numpy(),
+    )
+    measured = measure(classifier, dataset.texts("test"), test.recording)
+    results = {
+        "dataset": dataset.summary["name"],
+        "default_point": manifest.default_point,
+        "backend": settings.backend,
+        "threads": settings.threads or usable_cpus(),
+        "points": {
+            name: point_metrics(point, test) | measured[name]
+            for name, point in manifest.points.items()
+        },
+        "floor": proportion("accuracy", test.floor_correct),
+        "int8": manifest.provenance["int8"],
+    }
+    write_json(metrics, results)
+
+    policy = manifest.points["paper"].policy
+    assert isinstance(policy, SampleAdaptive)
+    draw_all(Subject(test, policy, dataset.all_labels), plots)
+    page = render_report(
+        results,
+        plots,
+        data=dataset.summary,
+        validation=read_json(validation),
+        profile=read_json(profile / "profile.json"),
+    )
+    report.write_text(page, encoding="utf-8")

@@ -1,0 +1,90 @@
+"""The stages in order, what each reads and writes, and where that lies in a run's folder."""
+
+import logging
+import time
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sacin.config import Settings
+from sacin.errors import SacinError, require_extra
+from sacin.files import staged
+
+log = logging.getLogger(__name__)
+
+LAYOUT = {
+    "splits": "splits",
+    "validation": "validation.json",
+    "profile": "profile",
+    "checkpoint": "checkpoint.safetensors",
+    "trained": "trained",
+    "exported": "exported",
+    "logits": "logits",
+    "model": "model",
+    "metrics": "metrics.json",
+    "plots": "plots",
+    "report": "report.html",
+    "receipt": "mlflow.json",
+}
+_MARKER = ".sacin-run"
+
+
+class Stage(NamedTuple):
+    """Names in `LAYOUT`, which are also the parameters of `sacin.stages.<stage>.run`."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    scratch: tuple[str, ...] = ()  # outlives a kill, so it is no output: DVC deletes those first
+
+
+STAGES = {
+    "ingest": Stage((), ("splits",)),
+    "validate": Stage(("splits",), ("validation",)),
+    "profile": Stage(("splits", "validation"), ("profile",)),
+    "train": Stage(("splits", "profile"), ("trained",), scratch=("checkpoint",)),
+    "export": Stage(("splits", "trained"), ("exported",)),
+    "record": Stage(("splits", "exported"), ("logits",)),
+    "calibrate": Stage(("exported", "logits"), ("model",)),
+    "evaluate": Stage(
+        ("splits", "validation", "profile", "logits", "model"), ("metrics", "plots", "report")
+    ),
+    "publish": Stage(("trained", "model", "metrics", "plots", "report"), ("receipt",)),
+}
+
+
+def run_stage(name: str, folder: Path, settings: Settings, **arguments: Any) -> None:
+    """Run one stage in `folder`. Its outputs appear whole, or not at all."""
+    require_extra("train", "Training")
+    started, stage = time.monotonic(), STAGES[name]
+    paths = {key: folder / LAYOUT[key] for key in stage.inputs + stage.scratch}
+    with ExitStack() as stack:
+        paths |= {key: stack.enter_context(staged(folder / LAYOUT[key])) for key in stage.outputs}
+        import_module(f"sacin.stages.{name}").run(**paths, **arguments, settings=settings)
+    for key in stage.scratch:
+        paths[key].unlink(missing_ok=True)
+    log.info("%s took %.0f s", name, time.monotonic() - started)
+
+
+def run_all(data: str, test: Path | None, folder: Path, settings: Settings) -> None:
+    require_extra("train", "Training")
+    _claim(folder)
+    arguments: dict[str, dict[str, Any]] = {
+        "ingest": {"data": data, "test": test},
+        "publish": {"store": folder / ".mlflow"},
+    }
+    for name in STAGES:
+        run_stage(name, folder, settings, **arguments.get(name, {}))
+
+
+def _claim(folder: Path) -> None:
+    """Stages replace their outputs, so they must never find a user's files under those names."""
+    if not (folder / _MARKER).exists():
+        for name in LAYOUT.values():
+            if (folder / name).exists():
+                raise SacinError(
+                    f"{folder / name} is not from `sacin run`, which would replace it: "
+                    "choose another --out"
+                )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARKER).touch()
