@@ -26,7 +26,7 @@ data:
   calibration_share: 0.15
   selection_share: 0.05
   # Caps take a seeded random sample; null keeps all rows.
-  max_train_rows: 4000
+  max_train_rows: 3000
   max_selection_rows: null
   max_calibration_rows: null
   max_test_rows: null
@@ -42,7 +42,7 @@ model:
 
 train:
   epochs: 2
-  batch_size: 32
+  batch_size: 16          # a GPU is faster with more
   learning_rate: auto     # auto: 0.03 / hidden size, so 7.8e-5 for MiniLM and 3.9e-5 for BERT-base
   head_learning_rate: 0.001
   warmup_share: 0.1

@@ -1,6 +1,7 @@
 """The `sacin` command. Each command imports what it needs, so that predicting starts quickly."""
 
 import argparse
+import io
 import json
 import logging
 import os
@@ -20,6 +21,8 @@ from sacin.stages.graph import LAYOUT, STAGES, run_all
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     _log_to_standard_error()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the console's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options.command(options, load_settings(options.params, options.set))
     except BrokenPipeError:

@@ -90,7 +90,7 @@ class ModelSettings(Section):
 
 class TrainSettings(Section):
     epochs: PositiveInt = 2
-    batch_size: PositiveInt = 32
+    batch_size: PositiveInt = 16
     learning_rate: PositiveFloat | Literal["auto"] = "auto"
     head_learning_rate: PositiveFloat = 1e-3
     warmup_share: Share = 0.1

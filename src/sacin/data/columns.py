@@ -36,7 +36,7 @@ def text_columns(table: Table, names: Sequence[str] | None, label: str | None = 
     for pair in _PAIR_NAMES:
         if all(_matches(table, [name]) for name in pair):
             return text_columns(table, pair, label)
-    others = [name for name in table.names if name and name != label]
+    others = [name for name in table.names if name not in ("", label) and _has_words(table, name)]
     matches = _matches(table, _TEXT_NAMES[:1]) or _matches(table, _TEXT_NAMES) or others
     if len(matches) != 1:
         raise _unclear(table, "has no column that is plainly the text", "data.text_columns")
@@ -59,6 +59,13 @@ def texts_to_predict(
         wanted = f"{len(trained_on)} text column(s), as {', '.join(trained_on)} in training"
         raise _unclear(table, f"must give this model {wanted}", "data.text_columns")
     return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+
+
+def _has_words(table: Table, name: str) -> bool:
+    """Tells prose from ids, numbers and dates: it has spaces, or a script that needs none."""
+    cells = table.column(name)[:200]
+    wordy = (any(map(str.isalpha, c)) and (" " in c.strip() or not c.isascii()) for c in cells)
+    return sum(wordy) > len(cells) / 2
 
 
 def _matches(table: Table, names: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import statistics
 from collections import Counter
 from itertools import islice
 from typing import NamedTuple
@@ -19,8 +20,9 @@ class Record(NamedTuple):
     cells: list[str]
 
     @property
-    def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+    def extent(self) -> int:
+        """How many columns it takes to reach its last filled cell."""
+        return max((n for n, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
 
 
 def parse_delimited(
@@ -104,12 +106,14 @@ def _parse(text: str, separator: str, quoted: bool) -> list[Record]:
 
 def _first_filled(records: list[Record]) -> int:
     for index, record in enumerate(records):
-        if record.filled:
+        if record.extent:
             return index
     raise SacinError("it has no rows")
 
 
 def _header_index(records: list[Record]) -> int:
-    """Titles and empty rows above the header fill one cell at most."""
-    headers = (index for index, record in enumerate(records[:20]) if record.filled > 1)
+    """Titles and empty rows above the header do not reach as far right as the table does."""
+    extents = [record.extent for record in records[:_SAMPLE_ROWS]]
+    usual = max(statistics.multimode(extent for extent in extents if extent), default=0)
+    headers = (index for index, extent in enumerate(extents) if extent >= max(usual, 2))
     return next(headers, _first_filled(records))

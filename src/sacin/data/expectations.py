@@ -80,7 +80,7 @@ def _with_facts(split: str, dataset: Dataset) -> pd.DataFrame:
             "label": frame["label"].astype(object),
             "characters": frame.filter(like="text").map(len).sum(axis=1),
             "class_rows": frame.groupby("label")["label"].transform("size"),
-            "spellings": frame.groupby(frame["label"].str.casefold())["label"].transform("nunique"),
+            "spellings": frame.groupby(_folded(frame["label"]))["label"].transform("nunique"),
             "earlier_copies": copies.cumcount(),
             "other_labels": copies.transform("nunique") - 1,
             # Of a text's n copies, even a perfect model gets only its commonest label's right.
@@ -129,11 +129,11 @@ def _training_checks(dataset: Dataset) -> Iterator[Check]:
         f"most training rows have a label of their own, so '{column}' looks like an id or free "
         "text. Set data.label_column",
     )
-    alike = labels[labels.str.casefold().duplicated(keep=False)]
+    alike = labels[_folded(labels).duplicated(keep=False)]
     yield Check(
         "spellings",
         gxe.ExpectColumnValuesToBeBetween(column="spellings", max_value=1),
-        f"some labels differ only in letter case ({_some(sorted(alike, key=str.casefold))}). "
+        f"some labels differ only in letter case or form ({_some(sorted(alike, key=str.casefold))}). "
         "Spell each class one way",
     )
     yield Check(
@@ -142,6 +142,10 @@ def _training_checks(dataset: Dataset) -> Iterator[Check]:
         "the same texts have different labels so often that no model could get 60% of the "
         "training rows right. Check data.text_columns and data.label_column",
     )
+
+
+def _folded(labels: pd.Series) -> pd.Series:
+    return labels.str.normalize("NFKC").str.casefold().str.removesuffix(".")
 
 
 def _some(labels: list[str]) -> str:

@@ -48,6 +48,8 @@ def read_table(
             f"{path} is not {encoding.removesuffix('-sig')} text: save it as UTF-8, or set "
             f"data.encoding (such as cp1252, gb18030 or utf-16). {error}"
         ) from None
+    except json.JSONDecodeError as error:
+        raise SacinError(f"{path} is not valid JSON or JSON Lines: {error}") from None
     except (SacinError, ValueError, LookupError, OSError, EOFError, *_DAMAGE) as error:
         raise SacinError(f"cannot read {path}: {error}") from None
     return Table(str(path), [name.strip() for name in names], rows)

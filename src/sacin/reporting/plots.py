@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from sacin.reporting.metrics import ScoredRows
+from sacin.reporting.statistics import proportion
 from sacin.routing.calibration import least_exit_scores
 from sacin.routing.climb import Outcome
 from sacin.routing.policies import FullDepth, SampleAdaptive
@@ -103,9 +104,13 @@ def accuracy_by_cost(figure: Figure, subject: Subject) -> None:
         axes.plot(*zip(*curve, strict=True), label=label, linewidth=1.3)
     axes.plot(*position(subject.policy), "k*", markersize=11, label="paper")
     axes.plot(*position(FullDepth()), "ks", fillstyle="none", label="full")
+    # Without a yardstick, the axis would stretch a few rows' difference over the whole plot.
+    correct = recording.replay(FullDepth()).classes == subject.test.truth
+    low, high = proportion("accuracy", correct)["accuracy_interval"]
+    axes.axhspan(low, high, color="0.92", zorder=0, label="full's 95% interval")
     axes.set(xlabel="mean GFLOPs a text", ylabel="test accuracy")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
-    figure.legend(loc="outside upper center", ncols=5, frameon=False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
 
 
 def exits_by_layer(figure: Figure, subject: Subject) -> None:

@@ -34,8 +34,9 @@ class Checkpoint:
 
     def save(self, state: TrainingState) -> None:
         device, scaler = state.accelerator.device, state.accelerator.scaler
+        frozen = {n for n, p in state.recipe.named_parameters() if not p.requires_grad}
         sections: dict[str, dict[str, Tensor]] = {
-            "weights": {n: p for n, p in state.recipe.named_parameters() if p.requires_grad},
+            "weights": {n: t for n, t in state.recipe.state_dict().items() if n not in frozen},
             "memory": state.recipe.memory(),
             "optimizer": {
                 f"{index}.{name}": tensor

@@ -20,6 +20,8 @@ class ComplexityThreshold(nn.Module):
         self.share = share
         uniform = -math.log1p(-(classes**-0.5))
         self.stretched = nn.Parameter(torch.tensor(uniform, dtype=torch.float64))
+        # The norms' spread changes a hundredfold in training, so it sets the size of α's steps.
+        self.spread = nn.Buffer(torch.zeros((), dtype=torch.float64))
 
     @property
     def alpha(self) -> float:
@@ -31,9 +33,9 @@ class ComplexityThreshold(nn.Module):
         excess = -(1 - norms).clamp(min=1e-15).log() - self.stretched
         pinball = torch.maximum(self.share * excess, (self.share - 1) * excess).mean()
         (gradient,) = torch.autograd.grad(pinball, self.stretched)
-        # The norms' spread changes a hundredfold in training, so it sets the size of the step.
         with torch.no_grad():
-            self.stretched.sub_(excess.abs().mean() * gradient)
+            self.stretched.sub_(self.spread * gradient)
+            self.spread.lerp_(excess.abs().mean(), 0.2)  # afterwards, or it would bias the step
         return excess < 0
 
 

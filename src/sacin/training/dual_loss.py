@@ -30,7 +30,8 @@ class DualLoss(Recipe):
         return [
             Group(_trainable(network.embeddings, network.blocks), rate),
             *(Group(_trainable(head), head_rate) for head in network.heads),
-            # The enhancer takes few steps, the last after the schedule has reached zero.
+            # The enhancer's last step comes after the schedule has reached zero, so it takes
+            # the schedule's mean throughout.
             Group(_trainable(network.enhancer.blocks), rate / 2, scheduled=False),
             Group(_trainable(network.enhancer.head), head_rate / 2, scheduled=False),
         ]
