@@ -1,0 +1,42 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export MLFLOW_DISABLE_TELEMETRY := true
+export MLFLOW_MODEL_CATALOG_URI :=
+
+INSTALLED := .venv/.installed
+PAPER_DATASETS := [sst2,yelp_full,ag_news,weibo,book_review,lcqmc]
+
+.PHONY: run paper test lint ui install dvc-ready
+
+# Run the pipeline for each entry of `datasets` in params.yaml.
+run: dvc-ready
+	.venv/bin/dvc repro
+
+# The paper's six data sets, whole. SET takes more settings, as in SET="-S train.epochs=1".
+paper: dvc-ready
+	.venv/bin/dvc exp run -S 'datasets=$(PAPER_DATASETS)' -S data.max_train_rows=null $(SET)
+
+test: $(INSTALLED)
+	.venv/bin/pytest
+
+lint: $(INSTALLED)
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
+
+ui: $(INSTALLED)
+	mkdir -p .mlflow
+	.venv/bin/mlflow ui --host 127.0.0.1 --workers 1 --backend-store-uri sqlite:///.mlflow/mlflow.db $(UI)
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --upgrade pip
+	.venv/bin/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# A source archive has no repository, and DVC must be told so.
+dvc-ready: $(INSTALLED)
+	@test -e .git || .venv/bin/dvc config --local core.no_scm true

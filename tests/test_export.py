@@ -1,0 +1,94 @@
+import shutil
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from toys import make_rows
+
+import sacin
+from sacin.errors import SacinError
+from sacin.export import exporter as exporter_module
+from sacin.export.exporter import Exporter
+from sacin.export.quantize import quantize
+from sacin.export.trace import Tracer
+from sacin.nn.network import Network
+from sacin.runtime.manifest import Manifest
+
+TEXTS = [text for text, _ in make_rows(200, seed=5)]
+
+
+def int8_product(activations, weight):
+    graph = helper.make_graph(
+        [helper.make_node("MatMul", ["x", "w"], ["y"])],
+        "product",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["rows", "tokens", len(weight)])],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(weight.astype(np.float32), "w")],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+    session = ort.InferenceSession(quantize(model).SerializeToString())
+    return session.run(None, {"x": activations.astype(np.float32)})[0]
+
+
+def test_each_token_has_its_own_scale():
+    generator = np.random.default_rng(0)
+    activations = generator.normal(size=(2, 3, 64)) * [[[1e-3], [1], [1e3]]]
+    weight = generator.normal(size=(64, 32))
+    exact = activations @ weight
+    error = np.linalg.norm(int8_product(activations, weight) - exact, axis=-1)
+    relative = error / np.linalg.norm(exact, axis=-1)
+    assert 1e-4 < relative.min() <= relative.max() < 0.03
+
+
+def test_the_largest_values_do_not_saturate_and_zeros_stay_zero():
+    activations = np.stack([np.ones(64), -np.ones(64), np.zeros(64)])[None]
+    np.testing.assert_allclose(
+        int8_product(activations, np.ones((64, 4)))[0, :, 0], [64, -64, 0], rtol=1e-5
+    )
+
+
+def test_every_layer_of_the_model_is_int8(finished_run):
+    paths = list((finished_run / "model/backbone").glob("*blocks*.onnx"))
+    assert len(paths) == 6 + 3
+    for path in paths:
+        matrices = [t for t in onnx.load(path).graph.initializer if len(t.dims) == 2]
+        assert [tensor.data_type for tensor in matrices] == [TensorProto.INT8] * 6
+        assert b"site-packages" not in path.read_bytes()
+
+
+@pytest.fixture(scope="module")
+def tracer(finished_run):
+    return Tracer(Network.load(finished_run / "trained/backbone", "eager"))
+
+
+@pytest.fixture
+def folder(finished_run, tmp_path):
+    return shutil.copytree(finished_run / "exported", tmp_path / "exported")
+
+
+def test_a_layer_that_int8_ruins_stays_in_fp32(folder, tracer, monkeypatch):
+    ruined = tracer.graph("blocks.5")
+
+    def quantize_badly(model):
+        result = quantize(model)
+        if model.graph.initializer == ruined.graph.initializer:
+            (gain,) = (
+                t for t in result.graph.initializer if t.name == "inner.output.LayerNorm.weight"
+            )
+            gain.CopyFrom(numpy_helper.from_array(-numpy_helper.to_array(gain), gain.name))
+        return result
+
+    monkeypatch.setattr(exporter_module, "quantize", quantize_badly)
+    result = Exporter(folder, Manifest.load(folder).chains[0], tracer, "cpu", 1).export(TEXTS, 0.97)
+    assert result["kept_in_fp32"] == ["blocks.5"]
+    served, exact = (sacin.load(folder, backend=name).predict(TEXTS) for name in ("onnx", "torch"))
+    assert np.mean([a.label == b.label for a, b in zip(served, exact, strict=True)]) >= 0.97
+
+
+def test_a_graph_that_differs_from_torch_stops_the_export(folder, tracer, monkeypatch):
+    graph = tracer.graph
+    monkeypatch.setattr(tracer, "graph", lambda part: graph(part.replace("heads.1", "heads.0")))
+    with pytest.raises(SacinError, match="differ from torch"):
+        Exporter(folder, Manifest.load(folder).chains[0], tracer, "cpu", 1).export(TEXTS, 0.9)

@@ -1,0 +1,93 @@
+import shutil
+
+import pytest
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file, save_file
+from transformers import AutoModel, GPT2Config
+
+from sacin.errors import SacinError
+from sacin.export.chain import describe
+from sacin.nn.attention import AttentionOnAttention
+from sacin.nn.enhancer import LightweightConvolution, depth_distribution
+from sacin.nn.network import Network
+from sacin.nn.pretrained import load_encoder, load_tokenizer
+
+MASK = torch.tensor([[1.0] * 7, [1.0] * 4 + [0.0] * 3])
+
+
+@pytest.fixture
+def network(backbone):
+    torch.manual_seed(0)
+    return Network(load_encoder(str(backbone)), 3, 16, 3).eval()
+
+
+def test_every_layer_gives_the_state_that_transformers_gives(backbone, network):
+    ids, segments = torch.randint(5, 25, (2, 7)), torch.randint(2, (2, 7))
+    expected = AutoModel.from_pretrained(backbone)(
+        input_ids=ids, token_type_ids=segments, attention_mask=MASK, output_hidden_states=True
+    ).hidden_states[1:]
+    torch.testing.assert_close(network(ids, segments, MASK), list(expected))
+
+
+def test_attention_on_attention_is_equation_4():
+    torch.manual_seed(0)
+    module, queries, states = AttentionOnAttention(8, 4), torch.randn(2, 3, 8), torch.randn(2, 7, 8)
+    query = module.query(queries)
+    attended = F.scaled_dot_product_attention(
+        query, module.key(states), module.value(states), MASK.bool()[:, None]
+    )
+    information, gate = module.information_and_gate(torch.cat([query, attended], -1)).chunk(2, -1)
+    torch.testing.assert_close(module(queries, states, MASK), torch.sigmoid(gate) * information)
+
+
+def test_convolution_shares_normalised_kernels_and_ignores_padding():
+    module = LightweightConvolution(channels=4, groups=2, taps=3)
+    module.kernels.data = torch.tensor([[[1.0, 2, 1]], [[1.0, 1, 2]]]).log()
+    hidden = torch.tensor([4.0, 8, 12, 999])[None, :, None].expand(1, 4, 4)
+    output = module(hidden, torch.tensor([[1.0, 1, 1, 0]]))[0, :3].T
+    torch.testing.assert_close(output, torch.tensor([[4.0, 8, 8]] * 2 + [[5.0, 9, 5]] * 2))
+
+
+def test_depth_distribution():
+    gates = torch.tensor([[0.5, 0.2, 0.01]]).logit()
+    torch.testing.assert_close(depth_distribution(gates), torch.tensor([[0.5, 0.1, 0.4]]))
+    assert depth_distribution(gates[:, :1]).tolist() == [[1.0]]
+
+
+def test_the_enhancer_starts_as_a_copy_that_changes_nothing(network):
+    corrections, _ = network.enhancer(torch.randn(2, 7, 32), MASK)
+    assert corrections.shape == (2, 3, 3)
+    assert not corrections.any()
+    copy, original = network.enhancer.blocks[-1], network.blocks[-1]
+    torch.testing.assert_close(copy.state_dict(), original.state_dict())
+    assert not set(copy.parameters()) & set(original.parameters())
+
+
+def test_flops_of_a_layer(network, tmp_path):
+    network.save(tmp_path)
+    block = describe(Network.load(tmp_path, "eager"), "backbone").steps[0].block
+    assert block.flops == (0, 2 * (4 * 32 * 32 + 2 * 32 * 64), 2 * 2 * 32)
+
+
+def test_checkpoints_that_cannot_work_are_refused(backbone, tmp_path):
+    folder = shutil.copytree(backbone, tmp_path / "copy")
+    weights = load_file(folder / "model.safetensors")
+    del weights["encoder.layer.2.output.dense.weight"]
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(SacinError, match=r"lacks the weight encoder\.layer\.2"):
+        load_encoder(str(folder))
+
+    torch.save(weights, folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    with pytest.raises(SacinError, match="safetensors"):
+        load_encoder(str(folder))
+
+    for path in [*folder.glob("tokenizer*"), *folder.glob("vocab*")]:
+        path.unlink()
+    with pytest.raises(SacinError, match="tokenizer"):
+        load_tokenizer(str(folder))
+
+    GPT2Config().save_pretrained(folder)
+    with pytest.raises(SacinError, match="is a gpt2 model"):
+        load_encoder(str(folder))

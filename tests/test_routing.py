@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+from toys import make_chain, make_recording
+
+from sacin.config import CalibrateSettings
+from sacin.routing import scores
+from sacin.routing.calibration import fit_paper_point
+from sacin.routing.policies import FullDepth, SampleAdaptive
+from sacin.routing.recording import Recording
+
+SURE, UNSURE, FAIRLY_SURE = np.log([[0.0088, 0.9912], [0.4569, 0.5431], [0.1, 0.9]])
+PAPER = SampleAdaptive(first_layer=6, window=2, exit_threshold=0.2, enhance_threshold=np.log10(14))
+
+
+def sure_from(layer, otherwise=UNSURE):
+    return [SURE if n >= layer else otherwise for n in range(1, 13)]
+
+
+def record(*rows, gates=None):
+    return make_recording(np.array(rows).transpose(1, 0, 2), gates)
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "norm", "entropy", "score"),
+    [
+        ((0.4569, 0.5431), 0.7097, 0.9946, 9.275),
+        ((0.9912, 0.0088), 0.9912, 0.0727, 27.981),
+        ((0.85, 0.15), 0.8631, 0.6098, 13.987),
+    ],
+)
+def test_worked_values(probabilities, norm, entropy, score):
+    log_probs = scores.log_softmax(np.log([probabilities]))
+    assert scores.probability_norm(log_probs)[0] == pytest.approx(norm, abs=5e-5)
+    assert scores.normalised_entropy(log_probs)[0] == pytest.approx(entropy, abs=5e-5)
+    assert 10 ** scores.log_enhance_score(log_probs)[0] == pytest.approx(score, abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("shares", "speed_up"), [((7, 2, 1), 1.263), ((3, 5, 2), 1.053), ((1, 4, 5), 0.916)]
+)
+def test_worked_speed_ups_of_equation_19(shares, speed_up):
+    simple, medium, difficult = shares
+    rows = [sure_from(7)] * simple + [[FAIRLY_SURE] * 12] * medium + [[UNSURE] * 12] * difficult
+    layers = record(*rows).replay(PAPER).layers
+    assert set(layers) == {8, 12, 15}
+    assert 12 / layers.mean() == pytest.approx(speed_up, abs=5e-4)
+
+
+def test_scores_hold_for_many_classes():
+    logits = np.random.default_rng(0).normal(size=(5, 500)).astype(np.float32)
+    log_probs = scores.log_softmax(logits)
+    expected = stats.entropy(special.softmax(logits.astype(float), axis=1), base=500, axis=1)
+    np.testing.assert_allclose(scores.normalised_entropy(log_probs), expected)
+    assert np.isfinite(scores.log_enhance_score(log_probs)).all()
+
+
+def test_very_confident_rows_do_not_tie():
+    logits = np.array([[0, 30], [0, 60], [0, 200]], np.float32)
+    first, second, third = scores.normalised_entropy(scores.log_softmax(logits))
+    assert first > second > third > 0
+
+
+def test_the_first_exit_is_layer_7_and_the_last_layer_is_no_exit():
+    outcome = record(sure_from(1), sure_from(10), sure_from(11)).replay(PAPER)
+    assert outcome.layers.tolist() == [7, 11, 12]
+    assert outcome.routes.tolist() == ["exit", "exit", "full"]
+
+
+def test_one_sure_head_does_not_fill_the_window():
+    row = [SURE if layer % 2 else FAIRLY_SURE for layer in range(12)]
+    assert record(row).replay(PAPER).routes.tolist() == ["full"]
+
+
+def test_the_enhancer_corrects_the_last_head_and_halts_at_the_median_depth():
+    # Halting chances by layer: 0.6 at once; 0.3 then 0.3 (0.51 in all); 0.2 then 0.3 (0.44).
+    gates = special.logit(np.array([[0.6, 0.3, 0.2], [0.1, 0.3, 0.3], [0.1, 0.1, 0.1]]))
+    outcome = record(*[[UNSURE] * 12] * 3, gates=gates).replay(PAPER)
+    assert outcome.layers.tolist() == [13, 14, 15]
+    expected = 0.4569 * np.e / (0.4569 * np.e + 0.5431)
+    np.testing.assert_allclose(np.exp(outcome.log_probs[:, 0]), expected)
+
+
+def test_flops_count_the_heads_that_were_read_and_the_enhancer():
+    recording = record(sure_from(1), [UNSURE] * 12)
+    for policy, expected in [(PAPER, [7002, 15010]), (FullDepth(), [12001, 12001])]:
+        assert recording.flops(policy, recording.replay(policy)).tolist() == expected
+
+
+def test_rows_that_one_chain_does_not_settle_go_on_to_the_next():
+    backbone = record([FAIRLY_SURE] * 12, [FAIRLY_SURE] * 12)
+    small = make_chain("small", layers=2, enhancer_layers=0)
+    small = small.model_copy(update={"steps": small.steps[:1]})
+    arrays = {"logits.small1": np.array([SURE, UNSURE]), "truncated.small": np.ones(2, bool)}
+    ladder = Recording([small, *backbone.chains], backbone.arrays | arrays)
+    outcome = ladder.replay(SampleAdaptive(first_layer=1, window=1, exit_threshold=0.1))
+    assert outcome.layers.tolist() == [1, 12]
+    assert outcome.truncated.tolist() == [True, False]
+
+
+def random_recording(rows=2000, classes=2, layers=12, scale=3.0):
+    return make_recording(np.random.default_rng(rows).normal(0, scale, (layers, rows, classes)))
+
+
+@pytest.mark.parametrize(("classes", "scale"), [(2, 3.0), (2, 12.0), (100, 3.0), (400, 0.01)])
+def test_calibration_hits_the_middle_of_each_range(classes, scale):
+    recording = random_recording(classes=classes, scale=scale)
+    point = fit_paper_point(recording, CalibrateSettings())
+    outcome = recording.replay(point.policy)
+    assert (outcome.share("exit"), outcome.share("enhanced")) == (0.225, 0.075)
+    assert point.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("exit_share", "enhance_share"),
+    [((0, 0), (0, 0)), ((1, 1), (0, 0)), ((0, 0), (1, 1)), ((0.8, 1), (0.15, 0.2))],
+)
+def test_extreme_targets_are_met(exit_share, enhance_share):
+    recording = random_recording()
+    settings = CalibrateSettings(exit_share=exit_share, enhance_share=enhance_share)
+    outcome = recording.replay(fit_paper_point(recording, settings).policy)
+    assert exit_share[0] <= outcome.share("exit") <= exit_share[1]
+    assert enhance_share[0] <= outcome.share("enhanced") <= enhance_share[1]
+
+
+@pytest.mark.parametrize(
+    ("recording", "settings", "route", "nearest", "reason"),
+    [
+        (random_recording(layers=2), {}, "exit", 0, "encoder of 2 layers"),
+        (random_recording(rows=7), {}, "exit", 2 / 7, "no whole number of the 7"),
+        (record(*[sure_from(1)] * 30, *[sure_from(13)] * 70), {}, "exit", 0.3, "same score"),
+        (random_recording(), {"exit_share": (0.98, 1)}, "enhanced", 0.02, "only 40 of 2000"),
+    ],
+)
+def test_a_target_out_of_reach_gets_the_nearest_share_and_the_reason(
+    recording, settings, route, nearest, reason
+):
+    target = fit_paper_point(recording, CalibrateSettings(**settings)).targets[route]
+    assert target.share == pytest.approx(nearest)
+    assert reason in target.warning

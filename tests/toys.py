@@ -1,0 +1,97 @@
+"""Tiny models and made-up data."""
+
+import csv
+import random
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers import BertConfig, BertModel, BertTokenizer
+
+from sacin.routing.ladder import Chain, Part, Step
+from sacin.routing.recording import Recording
+
+ROOT = Path(__file__).parents[1]
+MARKER = "zq7marker"  # in every toy text, and so in nothing that is published
+TOPICS = {
+    "007": ["spy", "agent", "gadget", "mission"],
+    "NA": ["empty", "missing", "blank", "void"],
+    "<b>$x$</b>": ["bold", "markup", "tag", "style"],
+}
+FILLER = ["the", "a", "of", "and", "very", "some", "thing", "is", "was", "it", "not", "so"]
+SMALL = [
+    "model.head_width=16",
+    "train.learning_rate=0.002",
+    "train.epochs=3",
+    "train.batch_size=32",
+    "device=cpu",
+]
+
+
+def make_checkpoint(folder, layers=6, seed=0):
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    words = [*special, *FILLER, *(word for topic in TOPICS.values() for word in topic)]
+    BertTokenizer(vocab={word: index for index, word in enumerate(words)}).save_pretrained(folder)
+    config = BertConfig(
+        vocab_size=len(words),
+        hidden_size=32,
+        num_hidden_layers=layers,
+        num_attention_heads=4,
+        intermediate_size=64,
+        max_position_embeddings=48,
+        initializer_range=0.1,
+    )
+    torch.manual_seed(seed)
+    BertModel(config).save_pretrained(folder)
+    return folder
+
+
+def make_rows(count, seed=0):
+    """(text, label). Most topic words are the label's own, so some rows are hard."""
+    generator = random.Random(seed)
+    rows = []
+    for _ in range(count):
+        label = generator.choice(list(TOPICS))
+        topics = [
+            label if generator.random() < 0.8 else generator.choice(list(TOPICS)) for _ in range(3)
+        ]
+        words = [generator.choice(TOPICS[topic]) for topic in topics]
+        words += [MARKER, *generator.choices(FILLER, k=generator.randint(2, 16))]
+        generator.shuffle(words)
+        rows.append((" ".join(words), label))
+    return rows
+
+
+def write_csv(path, rows, header=("text", "label")):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def make_chain(name="backbone", layers=12, enhancer_layers=3):
+    """Each block costs 100 FLOPs a token, and each head 1 a row."""
+
+    def step(step_name, layer, route, corrects=None):
+        block, head = Part(name="block", flops=(0, 100, 0)), Part(name="head", flops=(1, 0, 0))
+        return Step(
+            name=step_name, block=block, head=head, layer=layer, route=route, corrects=corrects
+        )
+
+    steps = [step(f"{name}{n}", n, "exit" if n < layers else "full") for n in range(1, layers + 1)]
+    steps += [
+        step(f"enhancer{n}", layers + n, "enhanced", f"{name}{layers}")
+        for n in range(1, enhancer_layers + 1)
+    ]
+    return Chain(name=name, embeddings=Part(name="embeddings"), steps=tuple(steps))
+
+
+def make_recording(logits, gates=None):
+    """From backbone logits (layers, rows, classes). The enhancer adds 1 to class 0's logit."""
+    layers, rows, classes = logits.shape
+    chain = make_chain(layers=layers)
+    arrays = {"tokens.backbone": np.full(rows, 10), "truncated.backbone": np.zeros(rows, bool)}
+    arrays |= {f"logits.backbone{n + 1}": logits[n] for n in range(layers)}
+    for n in range(3):
+        arrays[f"logits.enhancer{n + 1}"] = np.tile(np.eye(classes)[0], (rows, 1))
+        arrays[f"scalar.enhancer{n + 1}"] = np.full(rows, -9.0) if gates is None else gates[n]
+    return Recording([chain], arrays)
