@@ -133,8 +133,8 @@ def _training_checks(dataset: Dataset) -> Iterator[Check]:
     yield Check(
         "spellings",
         gxe.ExpectColumnValuesToBeBetween(column="spellings", max_value=1),
-        f"some labels differ only in letter case or form ({_some(sorted(alike, key=str.casefold))}). "
-        "Spell each class one way",
+        "some labels differ only in letter case or form "
+        f"({_some(sorted(alike, key=str.casefold))}). Spell each class one way",
     )
     yield Check(
         "conflicts",
