@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -65,21 +66,24 @@ def stock_int8_graphs(folder: Path, scratch: Path) -> dict[str, Path]:
     """`quantize_dynamic`, with and without ONNX Runtime's transformer optimiser before it."""
     model = PlainClassifier(folder, "eager")
     example = tuple(torch.ones(3, 5, dtype=torch.long) for _ in Padded._fields)
+    example[-1][0, -1] = 0  # some padding, or tracing would leave the mask out
+    export = partial(torch.onnx.export, model, example, input_names=Padded._fields, verbose=False)
+    axes = {0: "rows", 1: "tokens"}
     plain, optimised = scratch / "plain.onnx", scratch / "optimised.onnx"
     logging.disable(logging.WARNING)
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            model,
-            example,
-            plain,
-            input_names=Padded._fields,
-            dynamic_shapes=[{0: "rows", 1: "tokens"}] * 3,
-            opset_version=20,
-            external_data=False,
-            verbose=False,
+        export(plain, dynamic_shapes=[axes] * 3, opset_version=20, external_data=False)
+        # The optimiser recognises attention only in what the older exporter writes.
+        export(
+            optimised,
+            dynamic_axes=dict.fromkeys(Padded._fields, axes),
+            opset_version=17,
+            dynamo=False,
         )
     config = model.encoder.config
-    fused = optimize_model(str(plain), "bert", config.num_attention_heads, config.hidden_size)
+    fused = optimize_model(str(optimised), "bert", config.num_attention_heads, config.hidden_size)
+    if fused.get_fused_operator_statistics()["Attention"] != config.num_hidden_layers:
+        raise SystemExit("the optimiser did not fuse attention, so the peer would be unfairly slow")
     fused.save_model_to_file(str(optimised))
     for path in (plain, optimised):
         graph = onnx.load(path)
@@ -102,4 +106,8 @@ def onnx_runtime(path: Path, threads: int, disabled: Sequence[str] = ()) -> Forw
     # Or its idle threads would spin on into the next contender's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = ort.InferenceSession(path, options, disabled_optimizers=list(disabled))
-    return lambda padded: session.run(None, padded._asdict())[0]
+    # The optimiser narrows the inputs to 32 bits.
+    types = {i.name: np.int32 if "32" in i.type else np.int64 for i in session.get_inputs()}
+    return lambda padded: session.run(
+        None, {n: getattr(padded, n).astype(t) for n, t in types.items()}
+    )[0]

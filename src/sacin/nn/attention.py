@@ -25,7 +25,7 @@ class AttentionOnAttention(nn.Module):
         query = self.query(queries)
         # The key and value maps are linear, so they can act once a query instead of once a token.
         probe = query @ self.key.weight * self.key.out_features**-0.5
-        weights = (probe @ states.mT + padding_bias(mask)[:, None]).softmax(-1)
+        weights = (probe @ states.transpose(1, 2) + padding_bias(mask)[:, None]).softmax(-1)
         attended = self.value(weights @ states)
         return F.glu(self.information_and_gate(torch.cat([query, attended], -1)))
 
