@@ -64,6 +64,7 @@ stages:
       params: [method, seed, model, train]
       outs:
         - out/${item}/trained
+        - out/${item}/history.json
 
   export:
     foreach: ${datasets}
@@ -74,6 +75,7 @@ stages:
         - out/${item}/trained
         - src/sacin/stages/export.py
         - src/sacin/data/dataset.py
+        - src/sacin/data/trained_on.py
         - src/sacin/export
         - src/sacin/nn
         - src/sacin/routing/ladder.py
@@ -108,7 +110,7 @@ stages:
         - src/sacin/stages/calibrate.py
         - src/sacin/routing
         - src/sacin/runtime/manifest.py
-      params: [backend, calibrate]
+      params: [method, seed, backend, data, model, train, export, calibrate]
       outs:
         - out/${item}/model
 
@@ -140,16 +142,22 @@ stages:
     do:
       cmd: sacin stage publish "${item}" --params params.yaml
       deps:
-        - out/${item}/trained
+        - out/${item}/splits
+        - out/${item}/history.json
+        - out/${item}/logits
         - out/${item}/model
         - out/${item}/metrics.json
         - out/${item}/plots
         - out/${item}/report.html
         - src/sacin/stages/publish.py
+        - src/sacin/data/dataset.py
+        - src/sacin/reporting/gate.py
         - src/sacin/reporting/pyfunc.py
+        - src/sacin/reporting/registry.py
         - src/sacin/reporting/tracking.py
+        - src/sacin/routing/recording.py
         - src/sacin/runtime/manifest.py
-      params: [publish]
+      params: [backend, publish]
       outs:
         - out/${item}/mlflow.json:
             cache: false  # or DVC would restore it from its run cache, and log nothing

@@ -13,7 +13,7 @@ device: auto    # where torch runs: auto, cpu or cuda
 backend: onnx   # what will serve, and so what is calibrated: onnx (int8, CPU) or torch (fp32)
 
 data:
-  mirror: null            # a folder of <name>/<file> to read in place of the downloads
+  mirror: null            # a folder or s3:// address of <name>/<file>, in place of the downloads
   # These five apply to your own files.
   text_columns: null      # one name, or two for pairs; null: found by the usual names
   label_column: null
@@ -32,7 +32,7 @@ data:
   max_test_rows: null
 
 model:
-  # A BERT checkpoint on the Hugging Face hub, or a folder, with safetensors weights.
+  # A BERT checkpoint on the Hugging Face hub, in a folder or at s3://, with safetensors weights.
   # auto: all-MiniLM-L12-v2, or paraphrase-multilingual-MiniLM-L12-v2 if over 1% of the letters
   # are not English ones.
   backbone: auto
@@ -50,7 +50,9 @@ train:
   freeze_word_embeddings: true
   complex_share: 0.1      # of training rows that go to the enhancer; alpha is learned to meet it
   mixed_precision: true   # on a GPU: bf16 where it exists, else fp16
+  processes: auto         # they share each batch; auto: one for each GPU
   checkpoint_seconds: 60
+  checkpoint_store: null  # an s3:// folder that keeps a copy; on Kubeflow, under cluster.store
 
 export:
   min_agreement: 0.985    # of int8 with fp32; under it, the layers that hurt most stay in fp32
@@ -63,3 +65,29 @@ calibrate:
 
 publish:
   experiment: sacin       # in MLflow
+  promote: true           # a model that passes the gate becomes models:/<name>@champion
+  registry_prefix: ""     # <name> is this, then the data set's name
+  min_accuracy: floor     # or a share, such as 0.9
+  max_loss: 0.0           # of accuracy, against the champion
+
+# For `python -m pipelines` alone; see docs/kubeflow.md.
+cluster:
+  seeds: null             # a list to fan out over; null: `seed`
+  methods: null           # likewise for `method`
+  store: null             # an s3:// folder for checkpoints, and for local files on their way there
+  secret: sacin           # holds the MLflow and S3 variables
+  cpu_image: sacin-cpu:latest
+  gpu_image: sacin-cuda:latest
+  # For each task.
+  cpus: 4
+  memory: 8Gi
+  hours: 4
+  retries: 2
+  # For training.
+  train_memory: 16Gi
+  train_hours: 24
+  gpus: 1                 # on one node; 0 trains on CPUs, in cpu_image
+  gpu_resource: nvidia.com/gpu
+  gpu_node_selector: {}   # node labels and their values
+  gpu_toleration: nvidia.com/gpu   # the key of the GPU nodes' taint, or null
+  shared_memory: 2Gi

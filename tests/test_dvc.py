@@ -2,56 +2,16 @@
 
 import os
 import re
-import shutil
 import signal
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import pytest
-import yaml
-from toys import ROOT, SMALL, make_rows, write_csv
+from project import Project
+from toys import make_rows, write_csv
 
-from sacin.config import load_settings
 from sacin.files import read_json
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL and process groups")
-
-
-class Project:
-    def __init__(self, folder, backbone):
-        self.folder = folder
-        self.settings = [*SMALL, f"model.backbone={backbone}", "datasets=[toy.csv]"]
-        for name in (".dvc/config", ".dvcignore", "dvc.yaml", "data/.gitignore"):
-            (folder / name).parent.mkdir(exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
-        shutil.copytree(ROOT / "src", folder / "src")
-        subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
-        write_csv(folder / "data/toy.csv", make_rows(1500))
-        self.set("train.checkpoint_seconds=0")
-
-    def set(self, setting):
-        self.settings.append(setting)
-        values = load_settings(None, self.settings).model_dump(mode="json")
-        (self.folder / "params.yaml").write_text(yaml.safe_dump(values))
-
-    def start(self, *arguments):
-        return subprocess.Popen(
-            ["dvc", *arguments],
-            cwd=self.folder,
-            env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            start_new_session=True,
-        )
-
-    def dvc(self, *arguments):
-        process = self.start(*arguments)
-        output, _ = process.communicate()
-        assert process.returncode == 0, output
-        return output
 
 
 def stages_run(output):
@@ -62,6 +22,7 @@ def stages_run(output):
 def resumed(tmp_path_factory, backbone):
     """A project whose first `dvc repro` was killed in training, and the second one's output."""
     project = Project(tmp_path_factory.mktemp("project"), backbone)
+    project.set("train.checkpoint_seconds=0")
     process = project.start("repro")
     while not (project.folder / "out/toy.csv/checkpoint.safetensors").exists():
         assert process.poll() is None, process.stdout.read()
@@ -77,7 +38,7 @@ def test_a_killed_run_resumes_to_the_weights_of_one_that_was_not(resumed, finish
     project, output = resumed
     assert stages_run(output)[0] == "train"
     assert "resuming after step" in output
-    for name in ("trained/backbone/weights.safetensors", "trained/history.json"):
+    for name in ("trained/backbone/weights.safetensors", "history.json"):
         assert (project.folder / "out/toy.csv" / name).read_bytes() == (
             finished_run / name
         ).read_bytes()

@@ -17,7 +17,7 @@ DVC = {
     for name, stage in yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"].items()
 }
 # Plumbing, and code whose only effect is on the values in params.yaml.
-UNTRACKED_CODE = {"config", "errors", "files", "hardware"}
+UNTRACKED_CODE = {"config", "errors", "files", "hardware", "storage"}
 # They change how long a stage takes, not what it gives.
 UNTRACKED_SETTINGS = {"threads", "device"}
 
@@ -37,6 +37,7 @@ def test_inputs_and_outputs_are_the_same(name):
     outputs = [entry for key in ("outs", "metrics", "plots") for entry in declared.get(key, [])]
     assert artifacts(declared["deps"]) == {LAYOUT[key] for key in stage.inputs}
     assert artifacts(outputs) == {LAYOUT[key] for key in stage.outputs}
+    assert tuple(declared.get("params", [])) == stage.settings
     parameters = inspect.signature(import_module(f"sacin.stages.{name}").run).parameters
     assert set(parameters) & set(LAYOUT) == {*stage.inputs, *stage.outputs, *stage.scratch}
 
@@ -60,4 +61,4 @@ def test_the_code_and_settings_that_a_stage_uses_are_declared(name):
     used = set(re.findall(r"settings\.(\w+)", source)) & set(Settings.model_fields)
     used |= {"backend"} if "load_as_configured" in source else set()
     tracked = {key.split(".")[0] for key in DVC[name].get("params", [])}
-    assert used - UNTRACKED_SETTINGS == tracked - UNTRACKED_SETTINGS
+    assert used - UNTRACKED_SETTINGS <= tracked

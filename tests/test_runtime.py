@@ -134,7 +134,8 @@ def test_a_newer_format_and_the_wrong_folder_are_named(finished_run, tmp_path):
 def test_serving_needs_none_of_the_extras(finished_run):
     script = """
 import sys
-sys.modules.update(dict.fromkeys("torch transformers pandas scipy mlflow dvc onnx pyarrow".split()))
+extras = "torch transformers pandas scipy mlflow dvc onnx pyarrow boto3"
+sys.modules.update(dict.fromkeys(extras.split()))
 from sacin.cli import main
 assert main(["predict", sys.argv[1], "-"]) == 0
 assert main(["run", "movie_reviews", "--out", "unused"]) == 1

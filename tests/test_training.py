@@ -62,7 +62,7 @@ def test_alpha_reaches_its_share(classes, share, margin):
 
 
 def test_a_real_run_sends_its_share_of_rows_to_the_enhancer(finished_run):
-    history = read_json(finished_run / "trained/history.json")
+    history = read_json(finished_run / "history.json")
     shares = [step["complex_share"] for step in history if "complex_share" in step]
     assert np.mean(shares[len(shares) // 2 :]) == pytest.approx(0.1, abs=0.03)
     assert list(history[-1]) == ["loss2"]  # the buffer's remainder

@@ -25,6 +25,7 @@ SMALL = [
     "train.epochs=3",
     "train.batch_size=32",
     "device=cpu",
+    "publish.min_accuracy=0.5",
 ]
 
 

@@ -3,7 +3,6 @@
 import argparse
 import io
 import json
-import logging
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,15 +11,16 @@ from pathlib import Path
 from typing import TextIO
 
 from sacin.config import Settings, load_settings
-from sacin.errors import SacinError, require_extra
+from sacin.errors import SacinError, log_to_standard_error, one_line, require_extra
 from sacin.files import read_json, staged
 from sacin.runtime.classifier import Prediction, load
 from sacin.stages.graph import LAYOUT, STAGES, run_all
+from sacin.storage import local_copy
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    _log_to_standard_error()
+    log_to_standard_error()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the console's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader has what it wanted, as with `| head`. Python would complain again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (SacinError, OSError) as error:
-        print(f"sacin: error: {' '.join(str(error).split())}", file=sys.stderr)
+        print(one_line(error), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -81,15 +81,17 @@ def _predict(options: argparse.Namespace, settings: Settings) -> None:
     from sacin.data.columns import texts_to_predict
     from sacin.data.tables import read_table
 
-    output, data = options.output, settings.data
-    if output and output.exists() and options.input.exists() and output.samefile(options.input):
+    source, output, data = local_copy(options.input), options.output, settings.data
+    if output and output.parts[:1] == ("s3:",):
+        raise SacinError("-o takes a local file; the scoring pipeline writes to S3")
+    if output and output.exists() and source.exists() and output.samefile(source):
         raise SacinError(f"-o would overwrite the input, {output}")
     if output and output.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx"):
         raise SacinError(f"the output is JSON Lines: name it {output.with_suffix('.jsonl')}")
     backend = settings.backend if "backend" in settings.model_fields_set else None
     device = "cpu" if settings.device == "auto" and backend != "torch" else settings.device
     classifier = load(options.model, threads=settings.threads, device=device, backend=backend)
-    table = read_table(options.input, data.encoding, data.column_names)
+    table = read_table(source, data.encoding, data.column_names)
     texts = texts_to_predict(table, data.text_columns, classifier.manifest.text_columns)
     predictions = classifier.stream(texts, options.point)
     if output is None:
@@ -107,24 +109,22 @@ def _write_lines(predictions: Iterable[Prediction], file: TextIO) -> None:
     file.flush()
 
 
-def _log_to_standard_error() -> None:
-    logger = logging.getLogger("sacin")
-    logger.handlers = [logging.StreamHandler()]
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
-
-
-def _parser() -> argparse.ArgumentParser:
+def settings_options(params: Path | None = None) -> argparse.ArgumentParser:
     settings = argparse.ArgumentParser(add_help=False)
-    settings.add_argument("--params", type=Path, metavar="FILE", help="settings, as in params.yaml")
+    settings.add_argument(
+        "--params", type=Path, default=params, metavar="FILE", help="settings, as in params.yaml"
+    )
     settings.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="one setting, read as YAML"
     )
+    return settings
+
+
+def _parser() -> argparse.ArgumentParser:
+    settings = settings_options()
     data = argparse.ArgumentParser(add_help=False)
     data.add_argument("data", metavar="DATA", help="a catalog name or a file of labelled texts")
-    data.add_argument(
-        "--test", type=Path, metavar="FILE", help="the test split, in place of any other"
-    )
+    data.add_argument("--test", metavar="FILE", help="the test split, in place of any other")
 
     parser = argparse.ArgumentParser(prog="sacin", description="Sample-adaptive text classifiers.")
     parser.add_argument("--version", action="version", version=version("sacin"))
@@ -141,8 +141,10 @@ def _parser() -> argparse.ArgumentParser:
     inspect.set_defaults(command=_inspect)
 
     predict = commands.add_parser("predict", parents=[settings], help="label texts, as JSON Lines")
-    predict.add_argument("model", type=Path, metavar="MODEL", help="a model folder")
-    predict.add_argument("input", type=Path, metavar="INPUT", help="a file, or - for lines of text")
+    predict.add_argument(
+        "model", metavar="MODEL", help="a folder, s3://... or models:/NAME@champion"
+    )
+    predict.add_argument("input", metavar="INPUT", help="a file, or - for lines of text")
     predict.add_argument("--point", metavar="NAME", help="paper or full; default: the model's")
     predict.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="default: standard output"

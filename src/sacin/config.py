@@ -1,7 +1,9 @@
 """Typed settings. `params.yaml` explains each one."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -38,6 +40,9 @@ OpenShare = Annotated[float, Field(gt=0, lt=1)]
 ShareRange = Annotated[tuple[Share, Share], AfterValidator(_ascending)]
 Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+S3Address = Annotated[str, Field(pattern=r"^s3://[\w.-]+(/.*)?$")]
+Quantity = Annotated[str, Field(pattern=r"^\d+(Mi|Gi)$")]
+Method = Literal["sacin"]
 BackendName = Literal["onnx", "torch"]
 
 
@@ -98,7 +103,9 @@ class TrainSettings(Section):
     freeze_word_embeddings: bool = True
     complex_share: OpenShare = 0.1
     mixed_precision: bool = True
+    processes: PositiveInt | Literal["auto"] = "auto"
     checkpoint_seconds: NonNegativeInt = 60
+    checkpoint_store: S3Address | None = None
 
 
 class ExportSettings(Section):
@@ -114,11 +121,35 @@ class CalibrateSettings(Section):
 
 class PublishSettings(Section):
     experiment: Annotated[str, Field(min_length=1)] = "sacin"
+    promote: bool = True
+    registry_prefix: str = ""
+    min_accuracy: Share | Literal["floor"] = "floor"
+    max_loss: Share = 0.0
+
+
+class ClusterSettings(Section):
+    seeds: Annotated[list[Seed], Field(min_length=1)] | None = None
+    methods: Annotated[list[Method], Field(min_length=1)] | None = None
+    store: S3Address | None = None
+    secret: Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")] = "sacin"
+    cpu_image: Annotated[str, Field(pattern=r"^\S+$")] = "sacin-cpu:latest"
+    gpu_image: Annotated[str, Field(pattern=r"^\S+$")] = "sacin-cuda:latest"
+    cpus: PositiveInt = 4
+    memory: Quantity = "8Gi"
+    hours: PositiveFloat = 4
+    retries: NonNegativeInt = 2
+    train_memory: Quantity = "16Gi"
+    train_hours: PositiveFloat = 24
+    gpus: NonNegativeInt = 1
+    gpu_resource: str = "nvidia.com/gpu"
+    gpu_node_selector: dict[str, str] = {}
+    gpu_toleration: str | None = "nvidia.com/gpu"
+    shared_memory: Quantity = "2Gi"
 
 
 class Settings(Section):
     datasets: Names = ["movie_reviews"]
-    method: Literal["sacin"] = "sacin"
+    method: Method = "sacin"
     seed: Seed = 0
     threads: PositiveInt | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -129,6 +160,7 @@ class Settings(Section):
     export: ExportSettings = ExportSettings()
     calibrate: CalibrateSettings = CalibrateSettings()
     publish: PublishSettings = PublishSettings()
+    cluster: ClusterSettings = ClusterSettings()
 
 
 def load_settings(params: Path | None = None, overrides: Sequence[str] = ()) -> Settings:
@@ -140,13 +172,36 @@ def load_settings(params: Path | None = None, overrides: Sequence[str] = ()) -> 
         key, equals, text = override.partition("=")
         if not equals:
             raise SacinError(f"--set takes KEY=VALUE, not '{override}'")
-        *sections, name = key.strip().split(".")
-        owner = values
-        for section in sections:
-            if not isinstance(owner.get(section), dict):
-                owner[section] = {}
-            owner = owner[section]
-        owner[name] = _parse_yaml(text, f"the value of {key}")
+        _assign(values, key.strip(), _parse_yaml(text, f"the value of {key}"))
+    return _validated(values)
+
+
+def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """A copy with new values for some dotted keys."""
+    values = settings.model_dump()
+    for key, value in changes.items():
+        _assign(values, key, value)
+    return _validated(values)
+
+
+def excerpt(settings: Settings, keys: Iterable[str]) -> dict[str, Any]:
+    """The values of some dotted keys, nested as in `params.yaml`."""
+    everything, values = settings.model_dump(mode="json"), dict[str, Any]()
+    for key in keys:
+        _assign(values, key, reduce(getitem, key.split("."), everything))
+    return values
+
+
+def _assign(values: dict[str, Any], key: str, value: Any) -> None:
+    *sections, name = key.split(".")
+    for section in sections:
+        if not isinstance(values.get(section), dict):
+            values[section] = {}
+        values = values[section]
+    values[name] = value
+
+
+def _validated(values: dict[str, Any]) -> Settings:
     try:
         return Settings.model_validate(values)
     except ValidationError as error:

@@ -1,11 +1,14 @@
-"""Errors that the user can fix."""
+"""Errors that the user can fix, and how they and the log are shown."""
 
+import logging
+import re
 from importlib.util import find_spec
 
 from pydantic import ValidationError
 
 _EXTRAS = {
     "torch": ("torch", "transformers"),
+    "remote": ("boto3", "mlflow"),
     "train": ("torch", "accelerate", "great_expectations", "mlflow", "onnxscript", "pooch"),
 }
 
@@ -20,6 +23,18 @@ def require_extra(extra: str, purpose: str) -> None:
             f"{purpose} needs the '{extra}' extra: install sacin[{extra}] from the same source, "
             f'such as pip install ".[{extra}]" in a checkout'
         )
+
+
+def one_line(error: Exception) -> str:
+    """Less any password, which libraries quote as part of an address."""
+    return "sacin: error: " + re.sub(r"://\S*@", "://***@", " ".join(str(error).split()))
+
+
+def log_to_standard_error() -> None:
+    logger = logging.getLogger("sacin")
+    logger.handlers = [logging.StreamHandler()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
 
 
 def first_problem(error: ValidationError) -> str:

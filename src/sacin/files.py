@@ -1,11 +1,15 @@
 """Writing that leaves no half output, and the JSON files that stages exchange."""
 
 import json
+import os
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import platformdirs
 
 
 @contextmanager
@@ -31,6 +35,21 @@ def _remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def cached(name: str, fetch: Callable[[Path], object]) -> Path:
+    """The file or folder `name` of the download cache, which `fetch` makes if it is not there."""
+    target = Path(os.environ.get("SACIN_CACHE") or platformdirs.user_cache_dir("sacin")) / name
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            fetch(Path(scratch, target.name))
+            try:
+                Path(scratch, target.name).rename(target)
+            except OSError:
+                if not target.exists():  # if it does, another process was quicker
+                    raise
+    return target
 
 
 def read_json(path: Path) -> Any:

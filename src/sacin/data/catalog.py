@@ -20,7 +20,7 @@ class Source(BaseModel, frozen=True, extra="forbid"):
 class Entry(BaseModel, frozen=True, extra="forbid"):
     credit: str
     files: dict[Literal["train", "dev", "test"], Source]
-    folder: str | None = None
+    folder: str
     encoding: str = "utf-8-sig"
     column_names: list[str] | None = None
     text_columns: list[str] = ["text"]

@@ -12,6 +12,7 @@ from sacin.data.catalog import Entry, catalog
 from sacin.data.download import locate
 from sacin.data.tables import Table, read_class_folders, read_table
 from sacin.errors import SacinError
+from sacin.storage import local_copy
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,16 @@ class Corpus:
     selection_rows_from_dev: int = 0
 
 
-def read_corpus(data: str, test: Path | None, settings: DataSettings) -> Corpus:
+def read_corpus(data: str, test: str | None, settings: DataSettings) -> Corpus:
     """`data` is a catalog name or a file. `test` takes the place of any other test split."""
     if data in catalog():
         corpus = _from_catalog(data, catalog()[data], settings)
-    elif Path(data).is_file():
-        corpus = _from_file(Path(data), settings)
+    elif (path := local_copy(data)).is_file():
+        corpus = _from_file(path, settings)
     else:
         raise SacinError(f"'{data}' is neither a file nor in the catalog ({', '.join(catalog())})")
     if test is not None:
-        table = read_table(test, settings.encoding, settings.column_names)
+        table = read_table(local_copy(test), settings.encoding, settings.column_names)
         corpus.parts["test"] = _frame(table, corpus.text_columns, corpus.label_column, None)
     return corpus
 
@@ -56,7 +57,7 @@ def _from_file(path: Path, settings: DataSettings) -> Corpus:
 def _from_catalog(name: str, entry: Entry, settings: DataSettings) -> Corpus:
     parts = {}
     for part, source in entry.files.items():
-        path = locate(source, entry.folder or name, settings.mirror)
+        path = locate(source, entry.folder, settings.mirror)
         if source.tar_folder:
             table = read_class_folders(path, source.tar_folder, entry.encoding)
         else:

@@ -1,4 +1,4 @@
-"""Loading a checkpoint from the hub or a folder, with no pickle and no remote code."""
+"""Loading a checkpoint from the hub, a folder or S3, with no pickle and no remote code."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,17 +10,19 @@ from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 
 from sacin.errors import SacinError
+from sacin.storage import is_remote, local_copy
 
 ARCHITECTURES = ("bert",)
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def _loading(name: str) -> Iterator[str]:
+    """Yields what to give transformers for `name`."""
     # transformers lists every weight of the checkpoint's own head, which we never want.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        yield
+        yield str(local_copy(name)) if is_remote(name) else name
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise SacinError(
             f"model.backbone '{name}' must be a hub name or a folder, with a config, a tokenizer "
@@ -29,8 +31,8 @@ def _loading(name: str) -> Iterator[None]:
 
 
 def load_config(name: str) -> PreTrainedConfig:
-    with _loading(name):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    with _loading(name) as source:
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
     if config.model_type not in ARCHITECTURES:
         raise SacinError(
             f"model.backbone '{name}' is a {config.model_type} model; "
@@ -41,8 +43,8 @@ def load_config(name: str) -> PreTrainedConfig:
 
 def load_tokenizer(name: str) -> tuple[Tokenizer, int | None]:
     """The tokenizer, less any padding or truncation saved with it, and its unknown token's id."""
-    with _loading(name):
-        wrapper = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    with _loading(name) as source:
+        wrapper = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     # Given a folder with no vocabulary, transformers makes one of special tokens alone.
     if len(wrapper) <= len(wrapper.all_special_tokens):
         raise SacinError(f"model.backbone '{name}' has no tokenizer files")
@@ -54,9 +56,9 @@ def load_tokenizer(name: str) -> tuple[Tokenizer, int | None]:
 
 def load_encoder(name: str) -> PreTrainedModel:
     config = load_config(name)
-    with _loading(name):
+    with _loading(name) as source:
         encoder, report = AutoModel.from_pretrained(
-            name,
+            source,
             config=config,
             dtype=torch.float32,
             use_safetensors=True,

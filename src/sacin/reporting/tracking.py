@@ -1,9 +1,11 @@
 """Logging a finished run to MLflow."""
 
+import logging
 import os
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import requires
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,12 @@ from typing import Any
 import mlflow
 from filelock import FileLock
 from mlflow.entities import Metric
+from mlflow.exceptions import MlflowException, RestException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
+from sacin.errors import SacinError
+from sacin.runtime.addresses import store_address
 from sacin.runtime.classifier import FIELDS
 from sacin.runtime.manifest import Manifest
 
@@ -21,20 +26,51 @@ _PACKAGE = Path(__file__).parents[1]
 _COLUMN_TYPES = {str: "string", float: "double", int: "long", bool: "boolean"}
 
 
-def open_experiment(name: str, store: Path) -> str:
-    """On the server in MLFLOW_TRACKING_URI, or else in an SQLite database in `store`."""
-    if os.environ.get("MLFLOW_TRACKING_URI"):
-        return mlflow.set_experiment(name).experiment_id
-    store = store.resolve()
-    store.mkdir(parents=True, exist_ok=True)
-    with FileLock(store / "lock"):  # processes that create one database at once crash
-        mlflow.set_tracking_uri(f"sqlite:///{(store / 'mlflow.db').as_posix()}")
-        # MLflow copies the address there, where a later run would take it for the user's.
-        os.environ.pop("MLFLOW_TRACKING_URI", None)
-        if mlflow.get_experiment_by_name(name) is None:
-            kind = {"mlflow.experimentKind": "custom_model_development"}  # opens on the runs table
-            mlflow.create_experiment(name, (store / "artifacts").as_uri(), kind)
-        return mlflow.set_experiment(name).experiment_id
+@contextmanager
+def connected(store: Path) -> Iterator[None]:
+    """To the server in MLFLOW_TRACKING_URI, or else to an SQLite database in `store`."""
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    logging.getLogger("urllib3").setLevel(logging.ERROR)
+    server = os.environ.get("MLFLOW_TRACKING_URI")
+    try:
+        with ExitStack() as stack:
+            if not server:
+                store.mkdir(parents=True, exist_ok=True)
+                # Processes that create one database at once crash.
+                stack.enter_context(FileLock(store / "lock"))
+                # MLflow copies the address there, where a later run would take it for the user's.
+                stack.callback(mlflow.set_tracking_uri, None)  # type: ignore[arg-type]
+            mlflow.set_tracking_uri(server or store_address(store))
+            yield
+    except MlflowException as error:
+        raise SacinError(f"MLflow failed: {error}") from None
+
+
+@contextmanager
+def new_run(name: str, experiment: str, store: Path) -> Iterator[str]:
+    """Yields the run's id."""
+    artifacts = None if os.environ.get("MLFLOW_TRACKING_URI") else store.resolve() / "artifacts"
+    kind = {"mlflow.experimentKind": "custom_model_development"}  # opens on the table of runs
+    with connected(store):
+        if mlflow.get_experiment_by_name(experiment) is None:
+            with suppress(RestException):  # a parallel task made it first; else the next line fails
+                mlflow.create_experiment(
+                    experiment, artifacts.as_uri() if artifacts else None, kind
+                )
+        chosen = mlflow.set_experiment(experiment).experiment_id
+        with mlflow.start_run(experiment_id=chosen, run_name=name) as run:
+            yield run.info.run_id
+
+
+def log_origin(origin: dict[str, Any]) -> None:
+    """The settings, data and code that made the model, with `auto` as it was settled."""
+    settled = {"model.backbone": origin["backbone"], "model.max_length": origin["max_length"]}
+    mlflow.log_params(dict(flatten(origin["settings"]), dataset=origin["data"]["name"]) | settled)
+    mlflow.set_tags(
+        {"data_sha256": origin["data"]["sha256"], "sacin_version": origin["code"]["sacin"]}
+    )
+    if origin["git_commit"]:
+        mlflow.set_tag("mlflow.source.git.commit", origin["git_commit"])
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -15,6 +15,7 @@ from sacin.hardware import usable_cpus
 from sacin.routing.calibration import Point
 from sacin.routing.climb import Outcome
 from sacin.routing.ladder import Chain
+from sacin.runtime.addresses import model_folder
 from sacin.runtime.backend import Backend
 from sacin.runtime.manifest import Manifest
 from sacin.runtime.onnx_backend import OnnxBackend
@@ -97,18 +98,18 @@ class Classifier:
 
 
 def load(
-    folder: str | os.PathLike[str],
+    model: str | os.PathLike[str],
     *,
     threads: int | None = None,
     device: str = "cpu",
     backend: BackendName | None = None,
 ) -> Classifier:
-    """Open a model folder.
+    """Open a model folder, by its path, as `s3://…` or as `models:/name@alias`.
 
     `threads` defaults to the CPUs that the process may use. `backend` defaults to int8 ONNX
     Runtime on the CPU, and to torch on any other `device`.
     """
-    folder = Path(folder)
+    folder = model_folder(model)
     manifest = Manifest.load(folder)
     backend = backend or ("onnx" if device == "cpu" else "torch")
     if backend not in ("onnx", "torch") or (backend == "onnx" and device != "cpu"):

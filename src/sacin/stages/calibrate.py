@@ -1,6 +1,7 @@
 """Fit the operating points, which completes the model folder."""
 
 import logging
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -12,7 +13,7 @@ from sacin.runtime.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
-_NOT_IN_THE_MODEL = {"datasets", "threads", "device", "publish"}
+_IN_THE_MODEL = {"method", "seed", "backend", "data", "model", "train", "export", "calibrate"}
 
 
 def run(exported: Path, logits: Path, model: Path, settings: Settings) -> None:
@@ -25,7 +26,7 @@ def run(exported: Path, logits: Path, model: Path, settings: Settings) -> None:
 
     origin = {
         "git_commit": _git_commit(),
-        "settings": settings.model_dump(mode="json", exclude=_NOT_IN_THE_MODEL),
+        "settings": settings.model_dump(mode="json", include=_IN_THE_MODEL),
     }
     update = {
         "points": points,
@@ -38,7 +39,9 @@ def run(exported: Path, logits: Path, model: Path, settings: Settings) -> None:
 
 
 def _git_commit() -> str | None:
-    """Of the working directory, if it is in a repository."""
+    """Of the image that this runs in, or else of the working directory, if it has one."""
+    if commit := os.environ.get("SACIN_GIT_COMMIT"):
+        return commit
     if not shutil.which("git"):
         return None
     command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]

@@ -7,7 +7,9 @@ from typing import Any
 from sacin.config import Settings
 from sacin.data.catalog import catalog
 from sacin.errors import SacinError
+from sacin.runtime.addresses import LOCAL_STORE
 from sacin.stages.graph import run_stage
+from sacin.storage import is_remote
 
 _WATCHED = Path("data")
 
@@ -15,19 +17,24 @@ _WATCHED = Path("data")
 def run_for_entry(name: str, entry: str, settings: Settings) -> Path:
     """Gives the folder of the entry's outputs."""
     arguments: dict[str, dict[str, Any]] = {
-        "ingest": {"data": _source(entry) if name == "ingest" else None, "test": None},
+        "ingest": {"data": source_of(entry) if name == "ingest" else None, "test": None},
         # `dvc exp run --temp` works in a copy that it deletes; DVC_ROOT is the real checkout.
-        "publish": {"store": Path(os.environ.get("DVC_ROOT", ".")) / ".mlflow"},
+        "publish": {"store": Path(os.environ.get("DVC_ROOT", ".")) / LOCAL_STORE},
     }
     folder = Path("out") / entry
     run_stage(name, folder, settings, **arguments.get(name, {}))
     return folder
 
 
-def _source(entry: str) -> str:
+def source_of(entry: str) -> str:
     """A file must lie where DVC watches, or a change to it would leave a stale model."""
     if entry in catalog():
         return entry
+    if is_remote(entry):
+        raise SacinError(
+            f"DVC would not notice a change to {entry}. Run `dvc import-url {entry} {_WATCHED}/`, "
+            "and list the file's name in datasets"
+        )
     relative = Path(entry)
     if not relative.is_absolute() and ".." not in relative.parts:
         for path in (_WATCHED / relative, relative):

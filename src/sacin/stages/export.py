@@ -7,6 +7,7 @@ import numpy as np
 
 from sacin.config import Settings
 from sacin.data.dataset import Dataset
+from sacin.data.trained_on import save_trained_on
 from sacin.export.chain import describe
 from sacin.export.exporter import Exporter
 from sacin.export.trace import Tracer
@@ -20,6 +21,7 @@ _MAX_CHECK_ROWS = 1000
 def run(splits: Path, trained: Path, exported: Path, settings: Settings) -> None:
     dataset = Dataset.load(splits)
     shutil.copytree(trained / "backbone", exported / "backbone")
+    save_trained_on(exported, dataset.splits["train"]["key"])
     network = Network.load(trained / "backbone", attention="eager")
     chain = describe(network, "backbone")
     manifest = Manifest(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from sacin.config import Settings
 from sacin.errors import SacinError, require_extra
 from sacin.files import staged
+from sacin.runtime.addresses import LOCAL_STORE
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +20,7 @@ LAYOUT = {
     "profile": "profile",
     "checkpoint": "checkpoint.safetensors",
     "trained": "trained",
+    "history": "history.json",
     "exported": "exported",
     "logits": "logits",
     "model": "model",
@@ -31,25 +33,44 @@ _MARKER = ".sacin-run"
 
 
 class Stage(NamedTuple):
-    """Names in `LAYOUT`, which are also the parameters of `sacin.stages.<stage>.run`."""
+    """Artifacts go by their names in `LAYOUT`, and are parameters of `sacin.stages.<stage>.run`."""
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    settings: tuple[str, ...]  # the keys whose change makes it run again
     scratch: tuple[str, ...] = ()  # outlives a kill, so it is no output: DVC deletes those first
 
 
 STAGES = {
-    "ingest": Stage((), ("splits",)),
-    "validate": Stage(("splits",), ("validation",)),
-    "profile": Stage(("splits", "validation"), ("profile",)),
-    "train": Stage(("splits", "profile"), ("trained",), scratch=("checkpoint",)),
-    "export": Stage(("splits", "trained"), ("exported",)),
-    "record": Stage(("splits", "exported"), ("logits",)),
-    "calibrate": Stage(("exported", "logits"), ("model",)),
-    "evaluate": Stage(
-        ("splits", "validation", "profile", "logits", "model"), ("metrics", "plots", "report")
+    "ingest": Stage((), ("splits",), ("data",)),
+    "validate": Stage(("splits",), ("validation",), ()),
+    "profile": Stage(
+        ("splits", "validation"), ("profile",), ("model.backbone", "model.max_length")
     ),
-    "publish": Stage(("trained", "model", "metrics", "plots", "report"), ("receipt",)),
+    "train": Stage(
+        ("splits", "profile"),
+        ("trained", "history"),
+        ("method", "seed", "model", "train"),
+        ("checkpoint",),
+    ),
+    "export": Stage(("splits", "trained"), ("exported",), ("export",)),
+    "record": Stage(("splits", "exported"), ("logits",), ("backend",)),
+    "calibrate": Stage(
+        ("exported", "logits"),
+        ("model",),
+        # It writes into the model all the settings that made it.
+        ("method", "seed", "backend", "data", "model", "train", "export", "calibrate"),
+    ),
+    "evaluate": Stage(
+        ("splits", "validation", "profile", "logits", "model"),
+        ("metrics", "plots", "report"),
+        ("backend", "threads"),
+    ),
+    "publish": Stage(
+        ("splits", "history", "logits", "model", "metrics", "plots", "report"),
+        ("receipt",),
+        ("backend", "publish"),
+    ),
 }
 
 
@@ -66,12 +87,14 @@ def run_stage(name: str, folder: Path, settings: Settings, **arguments: Any) -> 
     log.info("%s took %.0f s", name, time.monotonic() - started)
 
 
-def run_all(data: str, test: Path | None, folder: Path, settings: Settings) -> None:
+def run_all(data: str, test: str | None, folder: Path, settings: Settings) -> None:
     require_extra("train", "Training")
+    if folder.parts[:1] == ("s3:",):
+        raise SacinError("--out takes a local folder")
     _claim(folder)
     arguments: dict[str, dict[str, Any]] = {
         "ingest": {"data": data, "test": test},
-        "publish": {"store": folder / ".mlflow"},
+        "publish": {"store": folder / LOCAL_STORE},
     }
     for name in STAGES:
         run_stage(name, folder, settings, **arguments.get(name, {}))

@@ -10,7 +10,7 @@ from sacin.data.splits import cut
 log = logging.getLogger(__name__)
 
 
-def run(data: str, test: Path | None, splits: Path, settings: Settings) -> None:
+def run(data: str, test: str | None, splits: Path, settings: Settings) -> None:
     dataset = cut(read_corpus(data, test, settings.data), settings.data)
     log.info("%s", dataset.describe())
     dataset.save(splits)

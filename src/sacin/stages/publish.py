@@ -3,19 +3,27 @@
 import logging
 import os
 from pathlib import Path
+from typing import Any
 
 import mlflow
-from mlflow.exceptions import MlflowException
+import numpy as np
 
 from sacin.config import Settings
-from sacin.errors import SacinError
+from sacin.data.dataset import Dataset
 from sacin.files import read_json, write_json
 from sacin.reporting import tracking
+from sacin.reporting.gate import Challenger
+from sacin.reporting.registry import promote
+from sacin.routing.recording import Recording
 from sacin.runtime.manifest import Manifest
+
+log = logging.getLogger(__name__)
 
 
 def run(
-    trained: Path,
+    splits: Path,
+    history: Path,
+    logits: Path,
     model: Path,
     metrics: Path,
     plots: Path,
@@ -24,30 +32,46 @@ def run(
     store: Path,
     settings: Settings,
 ) -> None:
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
     manifest, results = Manifest.load(model), read_json(metrics)
-    origin, name = manifest.provenance, results["dataset"]
-    params = dict(tracking.flatten(origin["settings"])) | {
-        "dataset": name,
-        "model.backbone": origin["backbone"],
-        "model.max_length": origin["max_length"],
-    }
-    tags = {"data_sha256": origin["data"]["sha256"], "sacin_version": origin["code"]["sacin"]}
-    if origin["git_commit"]:
-        tags["mlflow.source.git.commit"] = origin["git_commit"]
-    try:
-        with mlflow.start_run(
-            experiment_id=tracking.open_experiment(settings.publish.experiment, store),
-            run_name=f"{name} {os.environ.get('DVC_EXP_NAME', '')}".strip(),
-            tags=tags,
-        ) as active:
-            mlflow.log_params(params)
-            tracking.log_figures(active.info.run_id, results, read_json(trained / "history.json"))
-            for artifact in (metrics, report, plots):
-                mlflow.log_artifact(str(artifact))
-            model_uri = tracking.log_model(model, manifest)
-    except MlflowException as error:
-        raise SacinError(
-            f"the model is in {model}, but MLflow did not take the run: {error}"
-        ) from None
-    write_json(receipt, {"run_id": active.info.run_id, "model_uri": model_uri})
+    name = f"{results['dataset']} {os.environ.get('DVC_EXP_NAME', '')}".strip()
+    with tracking.new_run(name, settings.publish.experiment, store) as run_id:
+        tracking.log_origin(manifest.provenance)
+        tracking.log_figures(run_id, results, read_json(history))
+        for artifact in (metrics, report, plots):
+            mlflow.log_artifact(str(artifact))
+        outcome: dict[str, Any] = {
+            "run_id": run_id,
+            "model_uri": tracking.log_model(model, manifest),
+        }
+
+        if settings.publish.promote:
+            dataset = Dataset.load(splits)
+            challenger = _challenger(dataset, logits, manifest, results)
+            keys = dataset.splits["test"]["key"].tolist()
+            outcome["registry"] = promote(challenger, keys, outcome["model_uri"], settings)
+            _announce(outcome["registry"])
+    write_json(receipt, outcome)
+
+
+def _challenger(
+    dataset: Dataset, logits: Path, manifest: Manifest, results: dict[str, Any]
+) -> Challenger:
+    recording = Recording.load(logits / "test.npz", manifest.chains)
+    classes = recording.replay(manifest.points[manifest.default_point].policy).classes
+    return Challenger(
+        manifest,
+        results,
+        dataset.texts("test"),
+        truth=np.array(dataset.splits["test"]["label"].tolist()),
+        predicted=np.array(manifest.labels)[classes],
+        in_train=dataset.occurs_in_train("test"),
+    )
+
+
+def _announce(decision: dict[str, Any]) -> None:
+    reasons = "; ".join(decision["failures"])
+    mlflow.set_tags({"gate": "failed", "gate_reasons": reasons} if reasons else {"gate": "passed"})
+    if reasons:
+        log.info("not the champion of %s: %s", decision["name"], reasons)
+    else:
+        log.info("models:/%s@champion is now version %s", decision["name"], decision["version"])

@@ -1,5 +1,6 @@
 """Fine-tune the backbone, its heads and the enhancer."""
 
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from accelerate.utils import set_seed
 from sacin.config import Settings
 from sacin.data.dataset import Dataset
 from sacin.files import read_json, write_json
+from sacin.hardware import usable_cpus
 from sacin.nn.devices import prepare_device
 from sacin.nn.network import Network
 from sacin.nn.pretrained import load_encoder, load_tokenizer
@@ -16,12 +18,31 @@ from sacin.training.batches import Examples
 from sacin.training.checkpoint import Checkpoint
 from sacin.training.dual_loss import DualLoss
 from sacin.training.fingerprint import code_hash, fingerprint
+from sacin.training.launch import launch, process_count
 from sacin.training.loop import Trainer, make_accelerator
 
 
-def run(splits: Path, profile: Path, checkpoint: Path, trained: Path, settings: Settings) -> None:
-    dataset, chosen = Dataset.load(splits), read_json(profile / "profile.json")
+def run(
+    splits: Path, profile: Path, checkpoint: Path, trained: Path, history: Path, settings: Settings
+) -> None:
     device = prepare_device(settings.device, settings.threads)
+    processes = process_count(settings.train.processes, device)
+    work = partial(_train, splits, profile, checkpoint, trained, history, settings, processes)
+    launch(work, processes, device)
+
+
+def _train(
+    splits: Path,
+    profile: Path,
+    checkpoint_file: Path,
+    trained: Path,
+    history: Path,
+    settings: Settings,
+    processes: int,
+) -> None:
+    dataset, chosen = Dataset.load(splits), read_json(profile / "profile.json")
+    threads = max(1, (settings.threads or usable_cpus()) // processes)
+    accelerator = make_accelerator(settings.device, threads, settings.train.mixed_precision)
     tokenizer, _ = load_tokenizer(chosen["backbone"])
     tokenizer.enable_truncation(chosen["max_length"])
     train, selection = (
@@ -34,17 +55,20 @@ def run(splits: Path, profile: Path, checkpoint: Path, trained: Path, settings: 
     set_seed(settings.seed)
     model = settings.model
     network = Network(encoder, len(dataset.labels), model.head_width, model.enhancer_layers)
-    this_run = fingerprint(
-        network, train, settings.train, settings.method, str(settings.seed), str(network.config)
-    )
-    accelerator = make_accelerator(device, settings.train.mixed_precision)
-    trainer = Trainer(DualLoss(network, settings.train), settings.train, accelerator)
-    history = trainer.fit(train, selection, settings.seed, Checkpoint(checkpoint, this_run))
+    if accelerator.process_index:  # the same weights, but other dropout
+        set_seed(settings.seed ^ accelerator.process_index)
+    circumstances = repr((settings.method, settings.seed, processes, network.config))
+    this_run = fingerprint(network, train, settings.train, circumstances)
+    checkpoint = Checkpoint(checkpoint_file, this_run, settings.train.checkpoint_store)
+    trainer = Trainer(DualLoss(network, settings.train, processes), settings.train, accelerator)
+    steps = trainer.fit(train, selection, settings.seed, checkpoint)
+    if not accelerator.is_main_process:
+        return
 
     (trained / "backbone").mkdir(parents=True)
     network.save(trained / "backbone")
     tokenizer.save(str(trained / "backbone" / TOKENIZER_FILE), pretty=False)
-    write_json(trained / "history.json", history)
+    write_json(history, steps)
     write_json(
         trained / "provenance.json",
         {
@@ -55,3 +79,4 @@ def run(splits: Path, profile: Path, checkpoint: Path, trained: Path, settings: 
             | {package: version(package) for package in ("sacin", "torch", "transformers")},
         },
     )
+    checkpoint.discard_copy()

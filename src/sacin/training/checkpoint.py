@@ -7,10 +7,12 @@ from pathlib import Path
 
 import torch
 from accelerate import Accelerator
+from accelerate.utils import gather_object
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from sacin import storage
 from sacin.files import staged
 from sacin.training.recipe import Recipe
 
@@ -27,30 +29,29 @@ class TrainingState:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`fingerprint` stands for the data, settings, code and starting weights of one run."""
+    """Every process calls `save` and `restore` at the same step; the first one does the writing."""
 
     path: Path
-    fingerprint: str
+    fingerprint: str  # stands for the data, settings, code and starting weights of one run
+    store: str | None = None  # an S3 folder that keeps a copy, for when the disk is lost too
+
+    @property
+    def _copy(self) -> str | None:
+        return self.store and storage.join(self.store, f"{self.fingerprint}.safetensors")
 
     def save(self, state: TrainingState) -> None:
-        device, scaler = state.accelerator.device, state.accelerator.scaler
+        accelerator, scaler = state.accelerator, state.accelerator.scaler
+        by_process = gather_object([_private_tensors(state)])
+        if not accelerator.is_main_process:
+            return
         frozen = {n for n, p in state.recipe.named_parameters() if not p.requires_grad}
-        sections: dict[str, dict[str, Tensor]] = {
-            "weights": {n: t for n, t in state.recipe.state_dict().items() if n not in frozen},
-            "memory": state.recipe.memory(),
-            "optimizer": {
-                f"{index}.{name}": tensor
-                for index, moments in state.optimizer.state_dict()["state"].items()
-                for name, tensor in moments.items()
-            },
-            "random": {"cpu": torch.get_rng_state()}
-            | ({"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {}),
-        }
         tensors = {
-            f"{section}/{name}": tensor.detach().contiguous()
-            for section, members in sections.items()
-            for name, tensor in members.items()
+            f"weights/{n}": t for n, t in state.recipe.state_dict().items() if n not in frozen
         }
+        for index, moments in state.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer/{index}.{name}": tensor for name, tensor in moments.items()}
+        for rank, private in enumerate(by_process):
+            tensors |= {f"{rank}/{name}": tensor for name, tensor in private.items()}
         metadata = {
             "fingerprint": self.fingerprint,
             "history": json.dumps(state.history),
@@ -58,32 +59,34 @@ class Checkpoint:
         }
         with staged(self.path) as partial:
             save_file(tensors, partial, metadata)
+        if self._copy:
+            storage.upload(self.path, self._copy)
 
     def restore(self, state: TrainingState) -> None:
-        """Leaves `state` as it is unless the file is from this very run."""
+        """Leaves `state` as it is unless there is a checkpoint from this very run."""
+        accelerator, scaler = state.accelerator, state.accelerator.scaler
+        if accelerator.is_main_process and self._copy and storage.listing(self._copy):
+            storage.download(self._copy, self.path)
+        accelerator.wait_for_everyone()
         metadata = self._own_metadata()
         if metadata is None:
             return
-        device, scaler = state.accelerator.device, state.accelerator.scaler
         tensors = load_file(self.path)
         state.recipe.load_state_dict(_section(tensors, "weights"), strict=False)
-        state.recipe.restore_memory(
-            {n: t.to(device) for n, t in _section(tensors, "memory").items()}
-        )
-
         moments: dict[int, dict[str, Tensor]] = {}
         for key, tensor in _section(tensors, "optimizer").items():
             index, name = key.split(".")
             moments.setdefault(int(index), {})[name] = tensor
         state.optimizer.load_state_dict(state.optimizer.state_dict() | {"state": moments})
-
-        torch.set_rng_state(tensors["random/cpu"])
-        if device.type == "cuda" and "random/cuda" in tensors:
-            torch.cuda.set_rng_state(tensors["random/cuda"], device)
+        _restore_private(state, _section(tensors, str(accelerator.process_index)))
         if scaler and (scaler_state := json.loads(metadata["scaler"])):
             scaler.load_state_dict(scaler_state)
         state.history = json.loads(metadata["history"])
         log.info("resuming after step %d", len(state.history))
+
+    def discard_copy(self) -> None:
+        if self._copy:
+            storage.delete(self._copy)
 
     def _own_metadata(self) -> dict[str, str] | None:
         if not self.path.exists():
@@ -98,6 +101,24 @@ class Checkpoint:
             log.info("the checkpoint is from other data, settings or code: starting afresh")
             return None
         return metadata
+
+
+def _private_tensors(state: TrainingState) -> dict[str, Tensor]:
+    """What differs from process to process."""
+    device = state.accelerator.device
+    tensors = {f"memory/{n}": t.cpu().contiguous() for n, t in state.recipe.memory().items()}
+    tensors["random/cpu"] = torch.get_rng_state()
+    if device.type == "cuda":
+        tensors["random/cuda"] = torch.cuda.get_rng_state(device)
+    return tensors
+
+
+def _restore_private(state: TrainingState, tensors: dict[str, Tensor]) -> None:
+    device = state.accelerator.device
+    state.recipe.restore_memory({n: t.to(device) for n, t in _section(tensors, "memory").items()})
+    torch.set_rng_state(tensors["random/cpu"])
+    if device.type == "cuda" and "random/cuda" in tensors:
+        torch.cuda.set_rng_state(tensors["random/cuda"], device)
 
 
 def _section(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:

@@ -34,8 +34,12 @@ class ComplexityThreshold(nn.Module):
         pinball = torch.maximum(self.share * excess, (self.share - 1) * excess).mean()
         (gradient,) = torch.autograd.grad(pinball, self.stretched)
         with torch.no_grad():
-            self.stretched.sub_(self.spread * gradient)
-            self.spread.lerp_(excess.abs().mean(), 0.2)  # afterwards, or it would bias the step
+            update = torch.stack([gradient, excess.abs().mean()])
+            if torch.distributed.is_initialized():  # all processes keep the same α
+                torch.distributed.all_reduce(update)
+                update /= torch.distributed.get_world_size()
+            self.stretched.sub_(self.spread * update[0])
+            self.spread.lerp_(update[1], 0.2)  # afterwards, or it would bias the step
         return excess < 0
 
 

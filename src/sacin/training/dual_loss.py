@@ -1,5 +1,7 @@
 """The paper's recipe (Eq. 14): loss1 trains the backbone, and loss2 the enhancer alone."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,12 +17,13 @@ _RATE_TIMES_SIZE = 0.03  # the `auto` learning rate: about 8e-5 for MiniLM and 4
 
 
 class DualLoss(Recipe):
-    def __init__(self, network: Network, settings: TrainSettings) -> None:
+    def __init__(self, network: Network, settings: TrainSettings, processes: int = 1) -> None:
         super().__init__()
         self.network = network
         self.settings = settings
         self.threshold = ComplexityThreshold(network.shape["classes"], settings.complex_share)
-        self.buffer = ComplexBuffer()
+        self.buffer = ComplexBuffer()  # each process has its own
+        self.batch_size = math.ceil(settings.batch_size / processes)
 
     def groups(self) -> list[Group]:
         network, head_rate = self.network, self.settings.head_learning_rate
@@ -54,14 +57,14 @@ class DualLoss(Recipe):
 
         is_complex = self.threshold(logits)
         self.buffer.add(ComplexRows(last_state, batch.mask, logits, batch.classes).take(is_complex))
-        if len(self.buffer) >= self.settings.batch_size:
+        if len(self.buffer) >= self.batch_size:
             terms["loss2"] = self._enhancer_loss()
         share = is_complex.float().mean().item()
         return Losses(terms, {"alpha": self.threshold.alpha, "complex_share": share})
 
     def _enhancer_loss(self) -> Tensor:
         """The cross-entropy expected under the learned depth, plus the cost of that depth."""
-        rows = self.buffer.pop(self.settings.batch_size)
+        rows = self.buffer.pop(self.batch_size)
         corrections, depth_odds = self.network.enhancer(rows.hidden, rows.mask)
         logits = rows.logits[:, None] + corrections
         classes = rows.classes[:, None].expand_as(depth_odds)

@@ -23,7 +23,11 @@ def code_hash(folders: Iterable[str] = ("nn", "training")) -> str:
 def fingerprint(untrained: nn.Module, train: Examples, settings: TrainSettings, *rest: str) -> str:
     """Hashes token ids and weights, not names: a file or a checkpoint can change under its name."""
     digest = hashlib.sha256()
-    for text in (code_hash(), settings.model_dump_json(exclude={"checkpoint_seconds"}), *rest):
+    for text in (
+        code_hash(),
+        settings.model_dump_json(exclude={"checkpoint_seconds", "checkpoint_store"}),
+        *rest,
+    ):
         digest.update(text.encode())
     for weight in untrained.state_dict().values():
         digest.update(weight.numpy().tobytes())

@@ -1,31 +1,52 @@
 """The one training loop, for any recipe."""
 
-import logging
 import math
 import sys
 import time
 
 import numpy as np
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from sacin.config import TrainSettings
 from sacin.errors import SacinError
+from sacin.nn.devices import prepare_device
 from sacin.training.batches import Examples, TrainingBatch, epoch_batches
 from sacin.training.checkpoint import Checkpoint, TrainingState
 from sacin.training.recipe import Recipe
 
-log = logging.getLogger(__name__)
-
 _MAX_GRADIENT_NORM = 1.0
 
 
-def make_accelerator(device: torch.device, mixed_precision: bool) -> Accelerator:
-    precision = "no"
+def make_accelerator(device_name: str, threads: int, mixed_precision: bool) -> Accelerator:
+    device, precision = prepare_device(device_name, threads), "no"
     if device.type == "cuda" and mixed_precision:
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return Accelerator(cpu=device.type == "cpu", mixed_precision=precision)
+    # Processes fill their buffers at different steps. DDP then averages a gradient that only some
+    # have, and leaves alone one that none has, so all take the same step.
+    uneven = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
+    accelerator = Accelerator(
+        cpu=device.type == "cpu", mixed_precision=precision, kwargs_handlers=[uneven]
+    )
+    torch.set_num_threads(threads)  # for several CPU processes, Accelerate sets its own
+    return accelerator
+
+
+class _Objective(nn.Module):
+    """A recipe's total loss, which every process can differentiate at every step."""
+
+    def __init__(self, recipe: Recipe, anchor: nn.Parameter) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self._zero = lambda: anchor.sum() * 0
+
+    def forward(self, batch: TrainingBatch | None) -> tuple[Tensor, dict[str, float]]:
+        terms, figures = self.recipe(batch)
+        # With nothing held back, a process must still join the others' last step.
+        total = torch.stack(list(terms.values())).sum() if terms else self._zero()
+        return total, figures | {name: term.item() for name, term in terms.items()}
 
 
 class Trainer:
@@ -38,7 +59,9 @@ class Trainer:
             weight_decay=settings.weight_decay,
             fused=True,
         )
-        self._model, optimizer = accelerator.prepare(recipe, optimizer)
+        # At the last step a scheduled group's rate is zero, so the anchor does not move.
+        anchor = next(group for group in self._groups if group.scheduled).parameters[0]
+        self._model, optimizer = accelerator.prepare(_Objective(recipe, anchor), optimizer)
         self._state = TrainingState(recipe, optimizer, accelerator)
 
     def fit(
@@ -54,31 +77,38 @@ class Trainer:
         checkpoint.restore(state)
         saved_at = time.monotonic()
         self._model.train()
-        with _progress_bar([lengths[rows].sum() for rows in plan], len(state.history)) as progress:
+        tokens = [lengths[rows].sum() for rows in plan]
+        with _progress_bar(tokens, len(state.history), self._accelerator.is_main_process) as bar:
             for step in range(len(state.history), len(plan)):
-                batch = train.batch(plan[step], self._accelerator.device)
+                batch = train.batch(self._own_rows(plan[step]), self._accelerator.device)
                 figures = self._step(batch, rate_factor(step, len(plan), settings.warmup_share))
                 if (step + 1) % (len(plan) // settings.epochs) == 0 and len(selection.classes):
-                    figures["selection_accuracy"] = self._accuracy(selection)
-                    progress.set_postfix(
-                        selection=f"{figures['selection_accuracy']:.1%}", refresh=False
-                    )
+                    accuracy = figures["selection_accuracy"] = self._accuracy(selection)
+                    bar.set_postfix(selection=f"{accuracy:.1%}", refresh=False)
                 state.history.append(figures)
-                progress.update(lengths[plan[step]].sum())
-                if time.monotonic() - saved_at >= settings.checkpoint_seconds:
+                bar.update(tokens[step])
+                if self._for_any(time.monotonic() - saved_at >= settings.checkpoint_seconds):
                     checkpoint.save(state)
+                    self._accelerator.wait_for_everyone()
                     saved_at = time.monotonic()
         return [*state.history, self._step(None, 0.0)]
 
+    def _own_rows(self, rows: np.ndarray) -> np.ndarray:
+        """This process's part of a batch. One with too few rows for all repeats some."""
+        rank, processes = self._accelerator.process_index, self._accelerator.num_processes
+        return np.resize(rows, max(len(rows), processes))[rank::processes]
+
+    def _for_any(self, condition: bool) -> bool:
+        """Each process has its own clock, and all must act on the same answer."""
+        votes = torch.tensor(float(condition), device=self._accelerator.device)
+        return bool(self._accelerator.reduce(votes, "sum"))
+
     def _step(self, batch: TrainingBatch | None, factor: float) -> dict[str, float]:
-        terms, figures = self._model(batch)
-        if not terms:
-            return figures
-        figures |= {name: term.item() for name, term in terms.items()}
+        total, figures = self._model(batch)
         if not all(map(math.isfinite, figures.values())):
             raise SacinError("the loss is no longer finite: lower train.learning_rate")
         optimizer = self._state.optimizer
-        self._accelerator.backward(sum(terms.values()))
+        self._accelerator.backward(total)
         self._accelerator.unscale_gradients()
         for group, options in zip(self._groups, optimizer.param_groups, strict=True):
             torch.nn.utils.clip_grad_norm_(group.parameters, _MAX_GRADIENT_NORM)
@@ -106,10 +136,11 @@ def rate_factor(step: int, steps: int, warmup_share: float) -> float:
     return (step + 1) / warmup if step < warmup else (steps - step) / (steps - warmup)
 
 
-def _progress_bar(tokens_by_step: list[int], done: int) -> tqdm:
+def _progress_bar(tokens_by_step: list[int], done: int, visible: bool) -> tqdm:
     """Counts tokens, which predict the time left better than steps do."""
     return tqdm(
         desc="training",
+        disable=not visible,
         total=sum(tokens_by_step),
         initial=sum(tokens_by_step[:done]),
         unit=" tokens",

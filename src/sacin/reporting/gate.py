@@ -1,0 +1,52 @@
+"""Whether a new model may replace the champion."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sacin.config import PublishSettings
+from sacin.reporting.statistics import paired_difference
+from sacin.runtime.classifier import Classifier
+from sacin.runtime.manifest import Manifest
+from sacin.runtime.tokens import Text
+
+
+class Challenger(NamedTuple):
+    """The new model, and what its default point gave on each of its test rows."""
+
+    manifest: Manifest
+    metrics: dict[str, Any]
+    texts: list[Text]
+    truth: np.ndarray  # label names: two models may number their classes differently
+    predicted: np.ndarray
+    in_train: np.ndarray
+
+
+def own_failures(challenger: Challenger, settings: PublishSettings) -> list[str]:
+    metrics = challenger.metrics
+    accuracy = metrics["points"][metrics["default_point"]]["accuracy"]
+    least = (
+        metrics["floor"]["accuracy"] if settings.min_accuracy == "floor" else settings.min_accuracy
+    )
+    failures = [w for point in challenger.manifest.points.values() for w in point.warnings]
+    if accuracy < least:
+        failures.append(f"its accuracy, {accuracy:.1%}, is under publish.min_accuracy, {least:.1%}")
+    return failures
+
+
+def failures_against(
+    challenger: Challenger, champion: Classifier, in_champions_train: np.ndarray, max_loss: float
+) -> list[str]:
+    if len(champion.manifest.text_columns) != len(challenger.manifest.text_columns):
+        return ["one of it and the champion takes pairs, and the other single texts"]
+    if lost := sorted(set(champion.labels) - set(challenger.manifest.labels)):
+        return [f"it lacks the champion's labels {', '.join(map(repr, lost[:5]))}"]
+    rows = np.flatnonzero(~challenger.in_train & ~in_champions_train)
+    if not len(rows):
+        return ["it or the champion trained on every test row, so they cannot be compared"]
+    theirs = np.array([p.label for p in champion.predict([challenger.texts[row] for row in rows])])
+    truth = challenger.truth[rows]
+    gain = paired_difference(challenger.predicted[rows] == truth, theirs == truth)["difference"]
+    if gain < -max_loss:
+        return [f"it is {-100 * gain:.1f} points under the champion on {len(rows):,} test rows"]
+    return []

@@ -1,0 +1,75 @@
+"""Running stages as Kubeflow tasks, where each artifact has a path of its own."""
+
+import hashlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+from sacin import storage
+from sacin.config import Settings
+from sacin.data.catalog import catalog
+from sacin.errors import SacinError, log_to_standard_error, one_line
+from sacin.runtime.addresses import LOCAL_STORE
+from sacin.stages.graph import LAYOUT, STAGES, run_stage
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+@contextmanager
+def as_task() -> Iterator[None]:
+    """Log as the command line does, and end on the user's errors with one line."""
+    log_to_standard_error()
+    try:
+        yield
+    except (SacinError, OSError) as error:
+        sys.exit(one_line(error))
+
+
+@as_task()
+def run_task(name: str, settings: str, data: str | None = None, **artifacts: Any) -> None:
+    """Lay the input artifacts out as a run's folder, run the stage, and hand its outputs over."""
+    stage = STAGES[name]
+    arguments: dict[str, dict[str, Any]] = {
+        "ingest": {"data": data, "test": None},
+        "publish": {"store": LOCAL_STORE},
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for key in stage.inputs:
+            source = Path(artifacts[key].path)
+            if not source.exists():
+                raise SacinError(f"the input '{key}' is missing: the task that makes it failed")
+            copy = shutil.copytree if source.is_dir() else shutil.copy  # MLflow refuses links
+            copy(source, folder / LAYOUT[key])
+        run_stage(name, folder, Settings.model_validate_json(settings), **arguments.get(name, {}))
+        for key in stage.outputs:
+            shutil.move(folder / LAYOUT[key], fresh(artifacts[key].path))
+
+
+def fresh(path: str) -> Path:
+    """A place for an output, cleared of what an earlier attempt left."""
+    shutil.rmtree(path, ignore_errors=True)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    return Path(path)
+
+
+@as_task()
+def identify(data: str, settings: str) -> str:
+    """A hash of what can change under the same name: data, a stored backbone, and the image."""
+    values = Settings.model_validate_json(settings)
+    backbone, mirror = values.model.backbone, values.data.mirror
+    sources = [backbone] if storage.is_remote(backbone) or Path(backbone).is_dir() else []
+    if data not in catalog():
+        sources.append(data)
+    elif mirror:
+        folder = storage.join(mirror, catalog()[data].folder)
+        sources += [folder] if storage.is_remote(folder) or Path(folder).is_dir() else []
+    code = sorted(p for p in _PACKAGE.rglob("*") if p.is_file() and "__pycache__" not in p.parts)
+    packages = sorted({f"{package.name}=={package.version}" for package in distributions()})
+    versions = [storage.version(source) for source in [*sources, *map(str, code)]]
+    return hashlib.sha256(repr([versions, packages]).encode()).hexdigest()

@@ -1,0 +1,111 @@
+"""Files and folders by `s3://` address. boto3's own variables give the endpoint and credentials."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from sacin.errors import SacinError, require_extra
+from sacin.files import cached
+
+SCHEME = "s3://"
+
+
+def is_remote(address: str | Path) -> bool:
+    return str(address).startswith(SCHEME)
+
+
+def join(address: str, *names: str) -> str:
+    return "/".join([address.rstrip("/"), *names])
+
+
+@contextmanager
+def _s3(address: str) -> Iterator[tuple[Any, str, str]]:
+    """A client, the bucket and the key."""
+    require_extra("remote", f"The address {address}")
+    import boto3
+    from boto3.exceptions import Boto3Error
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    bucket, _, key = address.removeprefix(SCHEME).partition("/")
+    try:
+        yield boto3.Session().client("s3"), bucket, key
+    except (Boto3Error, BotoCoreError, ClientError) as error:
+        raise SacinError(f"cannot use {address}: {error}") from None
+
+
+def listing(address: str) -> dict[str, str]:
+    """The ETag of each object in a folder, by relative name. A single object has the name ""."""
+    with _s3(address) as (client, bucket, key):
+        pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=key)
+        tags = {item["Key"]: item["ETag"] for page in pages for item in page.get("Contents", [])}
+    if key in tags and not key.endswith("/"):
+        return {"": tags[key]}
+    folder = f"{key.rstrip('/')}/".lstrip("/")
+    inside = (name for name in sorted(tags) if name.startswith(folder) and not name.endswith("/"))
+    return {name.removeprefix(folder): tags[name] for name in inside}
+
+
+def version(address: str | Path) -> str:
+    """Changes when a file or folder does, here or in S3."""
+    if is_remote(address):
+        tags = listing(str(address))
+    else:
+        tags = {name: _sha256(path) for name, path in _files(Path(address)).items()}
+    return _digest(tags)
+
+
+def local_copy(address: str | Path) -> Path:
+    """A local path as it is. From S3, a download that is cached until the source changes."""
+    if not is_remote(address):
+        return Path(address).expanduser()
+    source = str(address).rstrip("/")
+    tags = listing(source)
+    if not tags:
+        raise SacinError(f"there is nothing at {source}")
+
+    def fetch(target: Path) -> None:
+        for name in tags:
+            if ".." in PurePosixPath(name).parts or not (target / name).is_relative_to(target):
+                raise SacinError(f"{source} has an object whose name leads out of it: {name}")
+            download(join(source, name).rstrip("/"), target / name)
+        if listing(source) != tags:
+            raise SacinError(f"{source} changed while it was being read: try again")
+
+    return cached(f"s3/{_digest([source, tags])}/{PurePosixPath(source).name}", fetch)
+
+
+def download(address: str, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _s3(address) as (client, bucket, key):
+        client.download_file(bucket, key, str(target))
+
+
+def upload(source: Path, address: str) -> None:
+    """A file or a folder. Each object appears whole, or not at all."""
+    with _s3(address) as (client, bucket, key):
+        for name, path in _files(source).items():
+            client.upload_file(str(path), bucket, join(key, name).strip("/"))
+
+
+def delete(address: str) -> None:
+    with _s3(address) as (client, bucket, key):
+        client.delete_object(Bucket=bucket, Key=key)
+
+
+def _files(path: Path) -> dict[str, Path]:
+    if not path.is_dir():
+        return {"": path}
+    files = {file.relative_to(path): file for file in sorted(path.rglob("*")) if file.is_file()}
+    # A hidden folder, such as .git, is no part of the data and can hold credentials.
+    return {n.as_posix(): f for n, f in files.items() if not any(p[0] == "." for p in n.parts)}
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:24]
