@@ -6,7 +6,7 @@ export MLFLOW_MODEL_CATALOG_URI :=
 INSTALLED := .venv/.installed
 PAPER_DATASETS := [sst2,yelp_full,ag_news,weibo,book_review,lcqmc]
 
-.PHONY: run paper test lint ui install dvc-ready
+.PHONY: run paper test lint ui images install dvc-ready
 
 # Run the pipeline for each entry of `datasets` in params.yaml.
 run: dvc-ready
@@ -27,7 +27,17 @@ lint: $(INSTALLED)
 
 ui: $(INSTALLED)
 	mkdir -p .mlflow
-	.venv/bin/mlflow ui --host 127.0.0.1 --workers 1 --backend-store-uri sqlite:///.mlflow/mlflow.db $(UI)
+	MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false .venv/bin/mlflow ui --host 127.0.0.1 --workers 1 \
+		--backend-store-uri sqlite:///.mlflow/mlflow.db $(UI)
+
+# Tags each as sacin-<target>. BUILD takes more options, as in BUILD="--build-arg BASE=...".
+ENGINE ?= podman
+TARGETS ?= cpu cuda serving mlflow
+images:
+	for target in $(TARGETS); do \
+		$(ENGINE) build --file components/Containerfile --target $$target --tag sacin-$$target \
+			--build-arg COMMIT=$$(git rev-parse HEAD) $(BUILD) . || exit 1; \
+	done
 
 install: $(INSTALLED)
 

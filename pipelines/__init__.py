@@ -1,0 +1,1 @@
+"""The pipelines for Kubeflow. See `python -m pipelines --help`."""

@@ -1,0 +1,106 @@
+"""The two pipelines.
+
+Loops are unrolled here, because Kubeflow's back end drops the retries of tasks in a `ParallelFor`.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import Any
+
+from kfp import dsl
+
+from components import scoring, stages
+from pipelines.inputs import Experiment
+from pipelines.tasks import add_task
+from sacin.config import ClusterSettings, Settings, changed, excerpt
+from sacin.stages.graph import STAGES
+from sacin.stages.scoring import Job
+
+# These stages depend on neither the seed nor the method, so the variants of a data set share them.
+_SHARED = list(STAGES)[: list(STAGES).index("train")]
+_FOR_EACH_VARIANT = list(STAGES)[len(_SHARED) :]
+
+
+def training_pipeline(experiments: Sequence[Experiment], cluster: ClusterSettings) -> Any:
+    @dsl.pipeline(name="sacin", description="Train, calibrate and compare text classifiers.")
+    def pipeline() -> dsl.Markdown:
+        published = [task for experiment in experiments for task in _add_experiment(experiment)]
+        run_ids = ",".join(str(task.outputs["Output"]) for task in published)
+        comparison = add_task(stages.compare, "", cluster, run_ids=run_ids)
+        return comparison.set_caching_options(False).outputs["table"]
+
+    return pipeline
+
+
+def _add_experiment(experiment: Experiment) -> list[dsl.PipelineTask]:
+    """Gives the publishing tasks."""
+    name, data, settings = experiment
+    cluster = settings.cluster
+    where = _as_json(settings, ["data.mirror", "model.backbone"])
+    identity = add_task(stages.identify, name, cluster, data=data, settings=where)
+    identity.set_caching_options(False)
+
+    shared: dict[str, Any] = {}
+    for stage in _SHARED:
+        source = {"data": data, "version": identity.output} if stage == "ingest" else {}
+        _add_stage(stage, name, settings, shared, **source)
+
+    published: list[dsl.PipelineTask] = []
+    variants = product(cluster.methods or [settings.method], cluster.seeds or [settings.seed])
+    for method, seed in dict.fromkeys(variants):
+        variant, artifacts = changed(settings, {"method": method, "seed": seed}), dict(shared)
+        for stage in _FOR_EACH_VARIANT:
+            task = _add_stage(stage, f"{name} {method} seed {seed}", variant, artifacts)
+        # It writes to MLflow, so it is never cached; and variants face the champion one at a time.
+        published.append(task.set_caching_options(False).after(*published[-1:]))
+    return published
+
+
+def _add_stage(
+    name: str, title: str, settings: Settings, artifacts: dict[str, Any], **arguments: Any
+) -> dsl.PipelineTask:
+    """The task gets only its own settings, so that a change to others leaves it cached."""
+    stage = STAGES[name]
+    keys = [*stage.settings, "threads", *(["device"] if name == "train" else [])]
+    inputs = {key: artifacts[key] for key in stage.inputs}
+    arguments |= {"settings": _as_json(settings, keys), **inputs}
+    task = add_task(getattr(stages, name), title, settings.cluster, **arguments)
+    artifacts |= {key: task.outputs[key] for key in stage.outputs}
+    return task
+
+
+def scoring_pipeline(job: Job, settings: Settings) -> Any:
+    cluster = settings.cluster
+    keys = ["backend", "threads", "data.text_columns", "data.column_names", "data.encoding"]
+    values = _as_json(settings, keys)
+
+    @dsl.pipeline(name="sacin-scoring", description="Label a data set in S3, in parallel shards.")
+    def pipeline() -> dsl.Artifact:
+        planning = add_task(
+            scoring.plan_scoring, "", cluster, job=job.model_dump_json(), settings=values
+        )
+        plan, model = planning.outputs["plan"], planning.outputs["model"]
+        shards = [
+            add_task(
+                scoring.score_shard,
+                str(n),
+                cluster,
+                plan=plan,
+                model=model,
+                shard=n,
+                settings=values,
+            )
+            for n in range(job.shards)
+        ]
+        finishing = add_task(scoring.finish_scoring, "", cluster, plan=plan).after(*shards)
+        for task in (planning, *shards, finishing):
+            task.set_caching_options(False)  # they read and write S3, which the cache cannot see
+        return finishing.outputs["receipt"]
+
+    return pipeline
+
+
+def _as_json(settings: Settings, keys: Iterable[str]) -> str:
+    """A string, because Kubeflow turns the integers of a dict parameter into floats."""
+    return json.dumps(excerpt(settings, keys))

@@ -1,0 +1,243 @@
+"""The compiled pipelines, and sending them to a stand-in for Kubeflow's API."""
+
+import http.server
+import json
+import threading
+
+import pytest
+import servers
+import yaml
+from kfp import components, dsl
+from kfp.compiler import Compiler
+from toys import ROOT
+
+from pipelines.cli import main
+from sacin.stages.graph import LAYOUT, STAGES
+
+
+@pytest.fixture(autouse=True)
+def in_a_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "params.yaml").write_bytes((ROOT / "params.yaml").read_bytes())
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/own.csv").write_text("text,label\n")
+
+
+def compiled(tmp_path, *settings, options=()):
+    """Each task, with its container and Kubernetes options, by its display name."""
+    assert main(["compile", "-o", "p.yaml", *options, *(f"--set={s}" for s in settings)]) == 0
+    spec, platform = yaml.safe_load_all((tmp_path / "p.yaml").read_text())
+    tasks = {}
+    for key, task in spec["root"]["dag"]["tasks"].items():
+        executor = spec["components"][task["componentRef"]["name"]]["executorLabel"]
+        tasks[task["taskInfo"]["name"]] = task | {
+            "key": key,
+            "container": spec["deploymentSpec"]["executors"][executor]["container"],
+            "kubernetes": platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"][
+                executor
+            ],
+        }
+    return tasks
+
+
+def settings_of(task):
+    return json.loads(task["inputs"]["parameters"]["settings"]["runtimeValue"]["constant"])
+
+
+def test_the_graph_is_dvcs(tmp_path):
+    dvc = {
+        name: s["do"]
+        for name, s in yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"].items()
+    }
+    producers = {
+        path if isinstance(path, str) else next(iter(path)): name
+        for name, stage in dvc.items()
+        for path in [*stage["outs"], *stage.get("metrics", []), *stage.get("plots", [])]
+    }
+    expected = {
+        name: {(producers[path], path) for path in stage["deps"] if path in producers}
+        for name, stage in dvc.items()
+    }
+    actual = {}
+    for task in compiled(tmp_path).values():
+        sources = [a["taskOutputArtifact"] for a in task["inputs"].get("artifacts", {}).values()]
+        actual[task["key"]] = {
+            (s["producerTask"], "out/${item}/" + LAYOUT[s["outputArtifactKey"]]) for s in sources
+        }
+    assert actual == expected | {"identify": set(), "compare": set()}
+
+
+def test_it_fans_out_with_no_loop_and_every_task_has_its_limits(tmp_path):
+    tasks = compiled(
+        tmp_path, "datasets=[sst2, weibo]", "cluster.seeds=[1, 2, 3]", "cluster.hours=0.5"
+    )
+    assert len(tasks) == 2 * (4 + 3 * 6) + 1
+    assert len(tasks["compare"]["dependentTasks"]) == 6
+    assert settings_of(tasks["train weibo sacin seed 3"])["seed"] == 3
+    for name, task in tasks.items():
+        resources = task["container"]["resources"]
+        assert task["retryPolicy"]["maxRetryCount"] == 2
+        assert (resources["resourceCpuRequest"], resources["resourceCpuLimit"]) == ("4", "4")
+        assert resources["resourceMemoryLimit"] == ("16Gi" if name.startswith("train") else "8Gi")
+        assert int(task["kubernetes"]["activeDeadlineSeconds"]) == (
+            86400 if name.startswith("train") else 1800
+        )
+        assert ("accelerator" in resources) == name.startswith("train")
+        cached = task["cachingOptions"].get("enableCache", False)
+        assert cached != name.startswith(("identify", "publish", "compare"))
+        assert "pip install" not in " ".join(task["container"]["command"])
+
+
+def test_training_asks_for_gpus(tmp_path):
+    settings = [
+        "cluster.gpus=4",
+        "cluster.gpu_node_selector={pool: a100}",
+        "cluster.store=s3://team/x",
+    ]
+    train = compiled(tmp_path, *settings)["train movie_reviews sacin seed 0"]
+    accelerator, options = train["container"]["resources"]["accelerator"], train["kubernetes"]
+    assert (accelerator["resourceType"], accelerator["resourceCount"]) == ("nvidia.com/gpu", "4")
+    assert train["container"]["image"] == "sacin-cuda:latest"
+    assert options["nodeSelector"]["labels"] == {"pool": "a100"}
+    assert options["tolerations"] == [{"key": "nvidia.com/gpu", "operator": "Exists"}]
+    assert [(m["mountPath"], m["medium"]) for m in options["emptyDirMounts"]] == [
+        ("/dev/shm", "Memory")
+    ]
+    assert settings_of(train)["device"] == "cuda"
+    assert settings_of(train)["train"]["checkpoint_store"] == "s3://team/x/checkpoints"
+
+
+def test_a_new_target_changes_only_calibrates_parameters(tmp_path):
+    before, after = compiled(tmp_path), compiled(tmp_path, "calibrate.exit_share=[0.4, 0.5]")
+    assert [before[name]["key"] for name in before if before[name] != after[name]] == ["calibrate"]
+
+
+def test_credentials_come_from_a_secret(tmp_path, monkeypatch):
+    for name in ("AWS_SECRET_ACCESS_KEY", "MLFLOW_TRACKING_URI", "HF_TOKEN"):
+        monkeypatch.setenv(name, "hunter2")
+    for task in compiled(tmp_path, "cluster.secret=team").values():
+        required, optional = task["kubernetes"]["secretAsEnv"]
+        assert [key["envVar"] for key in required["keyToEnv"]] == ["MLFLOW_TRACKING_URI"]
+        assert (required["secretName"], required.get("optional", False), optional["optional"]) == (
+            "team",
+            False,
+            True,
+        )
+    assert "hunter2" not in (tmp_path / "p.yaml").read_text()
+
+
+def test_scoring_shards_share_one_model_and_are_never_cached(tmp_path):
+    job = ["--score", "models:/a@champion", "s3://team/in", "s3://team/out", "--shards=3"]
+    tasks = compiled(tmp_path, options=job)
+    sources = [tasks[f"score_shard {n}"]["inputs"]["artifacts"]["model"] for n in range(3)]
+    assert {source["taskOutputArtifact"]["producerTask"] for source in sources} == {"plan-scoring"}
+    assert len(tasks["finish_scoring"]["dependentTasks"]) == 4
+    assert not any(task["cachingOptions"].get("enableCache") for task in tasks.values())
+
+
+def test_another_pipeline_can_load_the_components(tmp_path):
+    assert main(["components", "-o", "yaml"]) == 0
+    loaded = {p.stem: components.load_component_from_file(str(p)) for p in tmp_path.glob("yaml/*")}
+    assert set(STAGES) < set(loaded)
+    shown = {
+        name: output.type for name, output in loaded["evaluate"].component_spec.outputs.items()
+    }
+    assert (shown["metrics"], shown["report"]) == ("system.Metrics@0.0.1", "system.HTML@0.0.1")
+
+    @dsl.pipeline
+    def theirs():
+        loaded["validate"](splits=loaded["ingest"](data="sst2").outputs["splits"])
+
+    Compiler().compile(theirs, str(tmp_path / "theirs.yaml"))
+    assert "run_task(" in (tmp_path / "theirs.yaml").read_text()
+
+
+class Kubeflow(http.server.BaseHTTPRequestHandler):
+    """Answers the calls of a submission. A number among `server.states` is an HTTP error."""
+
+    def answer(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        path = self.path.removeprefix("/apis/v2beta1/").partition("?")[0]
+        self.server.calls[self.command, path] = body
+        state = self.server.states.pop(0) if path == "runs/r1" else "PENDING"
+        status = state if isinstance(state, int) else self.server.refusals.get(path, 200)
+        if self.headers.get("Authorization") != "Bearer right":
+            status = 401
+        reply = (
+            {"experiment_id": "e1", "run_id": "r1", "state": state}
+            if status == 200
+            else {"message": "no"}
+        )
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(reply).encode())
+
+    do_GET = do_POST = answer  # noqa: N815
+
+    def log_message(self, *_):
+        """Keeps standard error for the command's own lines."""
+
+
+@pytest.fixture
+def kubeflow(monkeypatch):
+    monkeypatch.setattr("pipelines.submit.POLL_SECONDS", 0)
+    monkeypatch.setenv("KFP_TOKEN", "right")
+    with http.server.HTTPServer(("127.0.0.1", 0), Kubeflow) as server:
+        server.calls, server.states, server.refusals = {}, [], {}
+        host = f"http://127.0.0.1:{server.server_port}"
+        server.submit = lambda *more: main(["submit", "--host", host, "--namespace=team", *more])
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_submit(kubeflow, capsys):
+    assert kubeflow.submit("--experiment=trial") == 0
+    assert kubeflow.calls["POST", "experiments"] == {"display_name": "trial", "namespace": "team"}
+    run = kubeflow.calls["POST", "runs"]
+    assert run["experiment_id"] == "e1"
+    assert set(STAGES) < set(run["pipeline_spec"]["pipeline_spec"]["root"]["dag"]["tasks"])
+    assert "kubernetes" in run["pipeline_spec"]["platform_spec"]["platforms"]
+    assert "/runs/details/r1" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("states", "status"),
+    [(["RUNNING", 503, "SUCCEEDED"], 0), (["RUNNING", "FAILED"], 1), (["CANCELED"], 1), ([404], 1)],
+)
+def test_waiting_gives_the_runs_status(kubeflow, states, status):
+    kubeflow.states = list(states)
+    assert (kubeflow.submit("--wait"), kubeflow.states) == (status, [])
+
+
+def test_kubeflows_refusals_are_named(kubeflow, capsys):
+    assert kubeflow.submit("--token=mistaken") == 1
+    errors = capsys.readouterr().err
+    assert "401" in errors
+    assert "mistaken" not in errors
+    kubeflow.refusals["runs"] = 400
+    assert kubeflow.submit() == 1
+    assert '400 Bad Request: {"message": "no"}' in capsys.readouterr().err
+    assert main(["submit", "--host", f"http://127.0.0.1:{servers.free_port()}"]) == 1
+    assert "check --host" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--set=train.epoch=1", "unknown key"),
+        ("--set=cluster.methods=[magic]", "cluster.methods"),
+        ("--set=cluster.memory=lots", "cluster.memory"),
+        ("--set=datasets=[sst3]", "nor in the catalog"),
+        ("--set=datasets=[own.csv]", "Set cluster.store"),
+        ("--set=model.backbone=data", "Set cluster.store"),
+        ("--set=model.backbone=./absent", "not a folder"),
+        ("--set=device=cpu", "cluster.gpus"),
+        ("--set=train.processes=2", "cluster.gpus"),
+        ("--score models:/a@b local.csv s3://team/out", "bad --score: input"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_sent(kubeflow, capsys, option, message):
+    assert (kubeflow.submit(*option.split()), kubeflow.calls) == (1, {})
+    assert message in capsys.readouterr().err
