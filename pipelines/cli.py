@@ -4,7 +4,6 @@ import argparse
 import inspect
 import logging
 import os
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,9 +18,9 @@ from pipelines.inputs import Transport, experiments
 from pipelines.local import run_locally
 from pipelines.submit import submit
 from pipelines.tasks import image_for
-from sacin.cli import settings_options
-from sacin.config import Settings, changed, load_settings
-from sacin.errors import SacinError, first_problem, log_to_standard_error, one_line
+from sacin.cli import dispatch, settings_options
+from sacin.config import Settings, changed
+from sacin.errors import SacinError, first_problem
 from sacin.runtime.addresses import is_registered
 from sacin.stages.scoring import Job
 
@@ -29,16 +28,7 @@ log = logging.getLogger("sacin")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
-    log_to_standard_error()
-    try:
-        options.command(options, load_settings(options.params, options.set))
-    except (SacinError, OSError) as error:
-        print(one_line(error), file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    return dispatch(_parser().parse_args(arguments))
 
 
 def _pipeline(options: argparse.Namespace, settings: Settings, same_machine: bool = False) -> Any:

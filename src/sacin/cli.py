@@ -19,7 +19,11 @@ from sacin.storage import local_copy
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    return dispatch(_parser().parse_args(arguments))
+
+
+def dispatch(options: argparse.Namespace) -> int:
+    """Run `options.command` with its settings, and give the exit status."""
     log_to_standard_error()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the console's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
