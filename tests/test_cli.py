@@ -38,8 +38,9 @@ def test_predict_writes_a_file_whole_and_never_over_its_input(finished_run, cli,
     assert (source.read_text(), json.loads(target.read_text())["label"]) == ("spy\n", "007")
 
 
-def test_predict_does_not_take_a_first_text_for_a_header(finished_run, cli, tmp_path):
-    (tmp_path / "bare.csv").write_text("spy\nvoid\n")
+@pytest.mark.parametrize("content", ["spy\nvoid\n", "1,a spy\n2,the void\n"])
+def test_predict_does_not_take_a_first_text_for_a_header(finished_run, cli, tmp_path, content):
+    (tmp_path / "bare.csv").write_text(content)
     status, _, errors = cli("predict", finished_run / "model", tmp_path / "bare.csv")
     assert status == 1
     assert "data.column_names" in errors

@@ -9,6 +9,7 @@ from sacin.errors import SacinError
 _LABEL_NAMES = ("label", "labels", "class", "category", "target", "intent", "sentiment")
 _TEXT_NAMES = ("text", "sentence", "review", "content", "message", "comment", "body", "text_a")
 _PAIR_NAMES = (("text_a", "text_b"), ("sentence1", "sentence2"), ("premise", "hypothesis"))
+_HEADER_NAMES = ("id", *_LABEL_NAMES, *_TEXT_NAMES, *(pair[0] for pair in _PAIR_NAMES))
 
 
 def named_column(table: Table, name: str, setting: str) -> str:
@@ -51,9 +52,9 @@ def texts_to_predict(
         return []
     if names is None and all(_matches(table, [name]) for name in trained_on):
         names = trained_on
-    if names is None and len(table.names) == 1 and not _matches(table, _TEXT_NAMES):
+    if names is None and not _matches(table, _HEADER_NAMES):
         # Its first line may be a text, and skipping that would shift every answer by a row.
-        raise _unclear(table, "has one column, whose header is not known", "data.text_columns")
+        raise _unclear(table, "has no header that is plainly one", "data.text_columns")
     columns = [table.column(name) for name in text_columns(table, names)]
     if len(columns) != len(trained_on):
         wanted = f"{len(trained_on)} text column(s), as {', '.join(trained_on)} in training"
