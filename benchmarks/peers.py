@@ -67,7 +67,9 @@ def stock_int8_graphs(folder: Path, scratch: Path) -> dict[str, Path]:
     model = PlainClassifier(folder, "eager")
     example = tuple(torch.ones(3, 5, dtype=torch.long) for _ in Padded._fields)
     example[-1][0, -1] = 0  # some padding, or tracing would leave the mask out
-    export = partial(torch.onnx.export, model, example, input_names=Padded._fields, verbose=False)
+    export = partial(
+        torch.onnx.export, model, example, input_names=list(Padded._fields), verbose=False
+    )
     axes = {0: "rows", 1: "tokens"}
     plain, optimised = scratch / "plain.onnx", scratch / "optimised.onnx"
     logging.disable(logging.WARNING)
