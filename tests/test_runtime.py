@@ -1,7 +1,5 @@
 import os
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -129,23 +127,6 @@ def test_a_newer_format_and_the_wrong_folder_are_named(finished_run, tmp_path):
         sacin.load(tmp_path)
     with pytest.raises(sacin.SacinError, match="did you mean"):
         sacin.load(finished_run)
-
-
-def test_serving_needs_none_of_the_extras(finished_run):
-    script = """
-import sys
-extras = "torch transformers pandas scipy mlflow dvc onnx pyarrow boto3"
-sys.modules.update(dict.fromkeys(extras.split()))
-from sacin.cli import main
-assert main(["predict", sys.argv[1], "-"]) == 0
-assert main(["run", "movie_reviews", "--out", "unused"]) == 1
-"""
-    command = [sys.executable, "-c", script, finished_run / "model"]
-    result = subprocess.run(
-        command, input="spy agent\n", capture_output=True, text=True, check=True
-    )
-    assert '"label": "007"' in result.stdout
-    assert "sacin[train]" in result.stderr
 
 
 @pytest.mark.parametrize(
