@@ -44,8 +44,11 @@ stages:
         - src/sacin/data/dataset.py
         - src/sacin/data/floor.py
         - src/sacin/data/profile.py
+        - src/sacin/methods.py
+        - src/sacin/nn/families
         - src/sacin/nn/pretrained.py
-      params: [model.backbone, model.max_length]
+        - src/sacin/runtime/hashing.py
+      params: [method, model, train]
       outs:
         - out/${item}/profile
 
@@ -58,7 +61,9 @@ stages:
         - out/${item}/profile
         - src/sacin/stages/train.py
         - src/sacin/data/dataset.py
+        - src/sacin/methods.py
         - src/sacin/nn
+        - src/sacin/runtime/hashing.py
         - src/sacin/runtime/tokens.py
         - src/sacin/training
       params: [method, seed, model, train]
@@ -78,7 +83,9 @@ stages:
         - src/sacin/data/trained_on.py
         - src/sacin/export
         - src/sacin/nn
+        - src/sacin/routing/calibration.py
         - src/sacin/routing/ladder.py
+        - src/sacin/routing/policies.py
         - src/sacin/runtime
       params: [export]
       outs:
@@ -108,6 +115,7 @@ stages:
         - out/${item}/exported
         - out/${item}/logits
         - src/sacin/stages/calibrate.py
+        - src/sacin/methods.py
         - src/sacin/routing
         - src/sacin/runtime/manifest.py
       params: [method, seed, backend, data, model, train, export, calibrate]

@@ -6,7 +6,9 @@
 # weibo, weibo_no_tags, book_review, lcqmc
 datasets: [movie_reviews]
 
-method: sacin   # the paper's network, recipe and policy
+# sacin, deebert, fastbert, pabee, berxit, cascadebert, ternarybert, prado or pqrnn. It chooses
+# each setting below that is marked *, unless you set that one too; see docs/methods.md.
+method: sacin
 seed: 0         # initial weights, batch order and dropout
 threads: null   # null: the CPUs that the process may use
 device: auto    # where torch runs: auto, cpu or cuda
@@ -14,6 +16,7 @@ backend: onnx   # what will serve, and so what is calibrated: onnx (int8, CPU) o
 
 data:
   mirror: null            # a folder or s3:// address of <name>/<file>, in place of the downloads
+  unlabelled: null        # a file of more texts, for whatever learns from a teacher
   # These five apply to your own files.
   text_columns: null      # one name, or two for pairs; null: found by the usual names
   label_column: null
@@ -32,15 +35,27 @@ data:
   max_test_rows: null
 
 model:
-  # A BERT checkpoint on the Hugging Face hub, in a folder or at s3://, with safetensors weights.
+  # A BERT, RoBERTa, XLM-R, DistilBERT or ModernBERT checkpoint, with safetensors weights: on the
+  # Hugging Face hub, in a folder or at s3://.
   # auto: all-MiniLM-L12-v2, or paraphrase-multilingual-MiniLM-L12-v2 if over 1% of the letters
   # are not English ones.
   backbone: auto
   max_length: auto        # tokens; auto: room for 99% of the training rows, from 64 to 256
-  head_width: 128         # of each AoA head; a multiple of 8
+  head_width: 128         # of each attention head; a multiple of 8
   enhancer_layers: 3      # the most that a row can take
+  head: null              # * on the last layer: aoa, attention or linear
+  exit_heads: null        # * on the other layers: the same, or none
+  enhancer: null          # * true or false
+  ternary: null           # * true or false
+  small: null             # * a smaller encoder in front: a checkpoint, auto or none
+  tiny: null              # * a tiny model in front: prado, pqrnn or none
+  # The paper's ablations.
+  adaptive: true          # false: no row exits, and every row trains and takes the enhancer
+  convolution: true       # false: the enhancer has no local features
+  aoa: true               # false: plain attention in the heads and the enhancer
 
 train:
+  recipe: null            # * dual_loss, two_stage, self_distillation or joint
   epochs: 2
   batch_size: 16          # a GPU is faster with more
   learning_rate: auto     # auto: 0.03 / hidden size, so 7.8e-5 for MiniLM and 3.9e-5 for BERT-base
@@ -49,18 +64,26 @@ train:
   weight_decay: 0.01
   freeze_word_embeddings: true
   complex_share: 0.1      # of training rows that go to the enhancer; alpha is learned to meet it
+  ternary_epochs: 3       # of distillation, after the teacher's fine-tune
+  ternary_learning_rate: auto   # auto: 0.12 / hidden size
+  distil: null            # * whether a tiny model also learns from the backbone
+  tiny_epochs: auto       # auto: 16, or what keeps it between 300 and 8,000 steps of 64 rows
   mixed_precision: true   # on a GPU: bf16 where it exists, else fp16
   processes: auto         # they share each batch; auto: one for each GPU
   checkpoint_seconds: 60
   checkpoint_store: null  # an s3:// folder that keeps a copy; on Kubeflow, under cluster.store
+  phase_cache: null       # a folder that keeps finished phases, for other runs that have the same
 
 export:
   min_agreement: 0.985    # of int8 with fp32; under it, the layers that hurt most stay in fp32
 
 calibrate:
+  # * window, entropy, top_probability, margin, patience, mean, learned, or none for no exits
+  rule: null
+  front_share: [0.50, 0.60]     # of all rows, answered by the models in front
   exit_share: [0.20, 0.25]      # of all rows; T1 aims at the middle
   enhance_share: [0.05, 0.10]   # of all rows; T2 aims at the middle
-  window: 2                     # heads whose entropies are summed (lambda)
+  window: 2                     # heads whose entropies the window rule sums (lambda)
   default_point: paper          # or full
 
 publish:

@@ -1,4 +1,4 @@
-"""What a user would run instead: the same fine-tuned encoder and last head, as one model."""
+"""What a user would run instead: the same fine-tuned BERT encoder and last head, as one model."""
 
 import logging
 import warnings
@@ -12,24 +12,24 @@ import onnxruntime as ort
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxruntime.transformers.optimizer import optimize_model
-from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers import AutoModel
 
-from sacin.nn.network import Network
-from sacin.runtime.tokens import Padded, Text, tokenize
+from sacin.nn.saved import load_network
+from sacin.runtime.tokens import Padded, Reader, Text
 
 Forward = Callable[[Padded], np.ndarray]
+INPUTS = ("ids", "segments", "mask")
 
 
 class PlainClassifier(nn.Module):
     def __init__(self, folder: Path, attention: str) -> None:
         super().__init__()
-        network = Network.load(folder, attention)
+        network = load_network(folder, attention)
         self.encoder = AutoModel.from_config(network.config, add_pooling_layer=False)
         self.encoder.embeddings = network.embeddings.inner
         self.encoder.encoder.layer = nn.ModuleList(block.inner for block in network.blocks)
-        self.head = network.heads[-1]
+        self.head = network.last_head
         self.eval()
 
     def forward(self, ids: Tensor, segments: Tensor, mask: Tensor) -> Tensor:
@@ -38,10 +38,10 @@ class PlainClassifier(nn.Module):
 
 
 def classify(
-    forward: Forward, tokenizer: Tokenizer, batch_size: int, texts: Sequence[Text]
+    forward: Forward, tokenizer: Reader, batch_size: int, texts: Sequence[Text]
 ) -> np.ndarray:
     """From raw text to classes, in batches sorted by length."""
-    tokens = tokenize(tokenizer, texts)
+    tokens = tokenizer(texts)
     order = np.argsort(tokens.lengths)
     classes = np.empty(len(texts), int)
     for start in range(0, len(order), batch_size):
@@ -57,7 +57,7 @@ def torch_fp32(folder: Path, threads: int) -> Forward:
 
     @torch.inference_mode()
     def forward(padded: Padded) -> np.ndarray:
-        return model(*map(torch.from_numpy, padded)).numpy()
+        return model(*map(torch.from_numpy, padded[:3])).numpy()
 
     return forward
 
@@ -65,11 +65,9 @@ def torch_fp32(folder: Path, threads: int) -> Forward:
 def stock_int8_graphs(folder: Path, scratch: Path) -> dict[str, Path]:
     """`quantize_dynamic`, with and without ONNX Runtime's transformer optimiser before it."""
     model = PlainClassifier(folder, "eager")
-    example = tuple(torch.ones(3, 5, dtype=torch.long) for _ in Padded._fields)
+    example = tuple(torch.ones(3, 5, dtype=torch.long) for _ in INPUTS)
     example[-1][0, -1] = 0  # some padding, or tracing would leave the mask out
-    export = partial(
-        torch.onnx.export, model, example, input_names=list(Padded._fields), verbose=False
-    )
+    export = partial(torch.onnx.export, model, example, input_names=list(INPUTS), verbose=False)
     axes = {0: "rows", 1: "tokens"}
     plain, optimised = scratch / "plain.onnx", scratch / "optimised.onnx"
     logging.disable(logging.WARNING)
@@ -78,7 +76,7 @@ def stock_int8_graphs(folder: Path, scratch: Path) -> dict[str, Path]:
         # The optimiser recognises attention only in what the older exporter writes.
         export(
             optimised,
-            dynamic_axes=dict.fromkeys(Padded._fields, axes),
+            dynamic_axes=dict.fromkeys(INPUTS, axes),
             opset_version=17,
             dynamo=False,
         )

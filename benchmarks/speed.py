@@ -4,14 +4,10 @@ python benchmarks/speed.py out/movie_reviews [--json FILE]
 """
 
 import argparse
-import platform
 import statistics
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +18,11 @@ from sacin.data.dataset import Dataset
 from sacin.files import read_json, write_json
 from sacin.hardware import usable_cpus
 from sacin.reporting.timing import interleaved_seconds, sample_rows
-from sacin.runtime.tokens import Text, read_tokenizer, tokenize
+from sacin.runtime.tokens import Subwords, Text
 
 # isort: split
 import peers
+from runs import circumstances
 
 Contender = Callable[[Sequence[Text]], np.ndarray]
 
@@ -44,11 +41,11 @@ def main() -> None:
     options = parser.parse_args()
 
     dataset = Dataset.load(options.run / "splits")
-    tokenizer = read_tokenizer(options.run / "model/backbone")
+    tokenizer = Subwords.load(options.run / "model/backbone")
 
     def sample(split: str, tokens: int) -> list[Text]:
         texts = dataset.texts(split)
-        return [texts[row] for row in sample_rows(tokenize(tokenizer, texts).lengths, tokens)]
+        return [texts[row] for row in sample_rows(tokenizer(texts).lengths, tokens)]
 
     contenders = _ours(options.run / "model", options.threads)
     contenders |= _peers(
@@ -94,7 +91,7 @@ def _peers(folder: Path, threads: int, tuning: list[Text]) -> dict[str, tuple[st
             },
             FP32: {"sdpa": peers.torch_fp32(folder, threads)},
         }
-    tokenizer, chosen = read_tokenizer(folder), {}
+    tokenizer, chosen = Subwords.load(folder), {}
     for peer, forwards in variants.items():
         setups = {
             f"{name}, batch {size}": partial(peers.classify, forward, tokenizer, size)
@@ -129,9 +126,6 @@ def _compare(
 
 
 def _context(options: argparse.Namespace, timed_rows: int) -> dict[str, Any]:
-    commit = subprocess.run(
-        ["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=False
-    )
     origin = read_json(options.run / "model/model.json")["provenance"]
     metrics = read_json(options.run / "metrics.json")
     paper = metrics["points"]["paper"]
@@ -143,12 +137,13 @@ def _context(options: argparse.Namespace, timed_rows: int) -> dict[str, Any]:
         "mean_layers",
         "targets",
     )
-    return {
-        "command": " ".join(["python", *sys.argv]),
-        "commit": commit.stdout.strip(),
-        "hardware": {"machine": platform.machine(), "threads": options.threads},
-        "versions": {name: version(name) for name in ("torch", "transformers", "onnxruntime")},
-        "model": {key: origin[key] for key in ("data", "backbone", "max_length", "int8")},
+    backbone = origin["chains"]["backbone"]
+    return circumstances(options.threads) | {
+        "model": {
+            "data": origin["data"],
+            "backbone": backbone["name"],
+            **{key: backbone[key] for key in ("max_length", "int8")},
+        },
         "floor": metrics["floor"]["accuracy"],
         "paper": {key: paper[key] for key in kept} | {"enhanced": paper["routes"].get("enhanced")},
         "timed_rows": timed_rows,

@@ -30,7 +30,7 @@ def profile(
     profile: Output[Artifact],
     settings: str = "{}",
 ) -> None:
-    """Measure the data, and settle the backbone and the maximum length."""
+    """Measure the data, and settle the encoders and their maximum lengths."""
     from sacin.stages.tasks import run_task
 
     run_task("profile", settings, splits=splits, validation=validation, profile=profile)
@@ -43,7 +43,7 @@ def train(
     history: Output[Artifact],
     settings: str = "{}",
 ) -> None:
-    """Fine-tune the network, on all the GPUs that the task has."""
+    """Train the method's models, on all the GPUs that the task has."""
     from sacin.stages.tasks import run_task
 
     run_task("train", settings, splits=splits, profile=profile, trained=trained, history=history)

@@ -5,7 +5,6 @@ Loops are unrolled here, because Kubeflow's back end drops the retries of tasks 
 
 import json
 from collections.abc import Iterable, Sequence
-from itertools import product
 from typing import Any
 
 from kfp import dsl
@@ -14,12 +13,13 @@ from components import scoring, stages
 from pipelines.inputs import Experiment
 from pipelines.tasks import add_task
 from sacin.config import ClusterSettings, Settings, changed, excerpt
+from sacin.methods import check_method
 from sacin.stages.graph import STAGES
 from sacin.stages.scoring import Job
 
-# These stages depend on neither the seed nor the method, so the variants of a data set share them.
-_SHARED = list(STAGES)[: list(STAGES).index("train")]
-_FOR_EACH_VARIANT = list(STAGES)[len(_SHARED) :]
+# The variants of a data set share the stages that depend on neither the method nor the seed.
+_SHARED, _FOR_EACH_METHOD = ("ingest", "validate"), ("profile",)
+_FOR_EACH_SEED = [name for name in STAGES if name not in _SHARED + _FOR_EACH_METHOD]
 
 
 def training_pipeline(experiments: Sequence[Experiment], cluster: ClusterSettings) -> Any:
@@ -37,7 +37,7 @@ def _add_experiment(experiment: Experiment) -> list[dsl.PipelineTask]:
     """Gives the publishing tasks."""
     name, data, settings = experiment
     cluster = settings.cluster
-    where = _as_json(settings, ["data.mirror", "model.backbone"])
+    where = _as_json(settings, ["data.mirror", "data.unlabelled", "model.backbone", "model.small"])
     identity = add_task(stages.identify, name, cluster, data=data, settings=where)
     identity.set_caching_options(False)
 
@@ -47,13 +47,17 @@ def _add_experiment(experiment: Experiment) -> list[dsl.PipelineTask]:
         _add_stage(stage, name, settings, shared, **source)
 
     published: list[dsl.PipelineTask] = []
-    variants = product(cluster.methods or [settings.method], cluster.seeds or [settings.seed])
-    for method, seed in dict.fromkeys(variants):
-        variant, artifacts = changed(settings, {"method": method, "seed": seed}), dict(shared)
-        for stage in _FOR_EACH_VARIANT:
-            task = _add_stage(stage, f"{name} {method} seed {seed}", variant, artifacts)
-        # It writes to MLflow, so it is never cached; and variants face the champion one at a time.
-        published.append(task.set_caching_options(False).after(*published[-1:]))
+    for method in dict.fromkeys(cluster.methods or [settings.method]):
+        with_method, profiled = changed(settings, {"method": method}), dict(shared)
+        check_method(with_method)
+        for stage in _FOR_EACH_METHOD:
+            _add_stage(stage, f"{name} {method}", with_method, profiled)
+        for seed in dict.fromkeys(cluster.seeds or [settings.seed]):
+            variant, artifacts = changed(with_method, {"seed": seed}), dict(profiled)
+            for stage in _FOR_EACH_SEED:
+                task = _add_stage(stage, f"{name} {method} seed {seed}", variant, artifacts)
+            # It writes to MLflow, so it is never cached; and variants face the champion in turn.
+            published.append(task.set_caching_options(False).after(*published[-1:]))
     return published
 
 

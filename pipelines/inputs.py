@@ -47,11 +47,14 @@ class Transport(NamedTuple):
 def experiments(settings: Settings, transport: Transport) -> list[Experiment]:
     entries = list(dict.fromkeys(settings.datasets))
     sources = [entry if storage.is_remote(entry) else source_of(entry) for entry in entries]
-    backbone = settings.model.backbone
-    if Path(backbone).exists():
-        settings = changed(settings, {"model.backbone": transport.reachable(backbone)})
-    elif backbone.startswith(("/", ".", "~")):
-        raise SacinError(f"model.backbone is not a folder: {backbone}")
+    for key, encoder in [("backbone", settings.model.backbone), ("small", settings.model.small)]:
+        if encoder and Path(encoder).exists():
+            settings = changed(settings, {f"model.{key}": transport.reachable(encoder)})
+        elif encoder and encoder.startswith(("/", ".", "~")):
+            raise SacinError(f"model.{key} is not a folder: {encoder}")
+    if (unlabelled := settings.data.unlabelled) and not storage.is_remote(unlabelled):
+        address = transport.reachable(source_of(unlabelled, "data.unlabelled"))
+        settings = changed(settings, {"data.unlabelled": address})
     if transport.store and not settings.train.checkpoint_store:
         checkpoints = storage.join(transport.store, "checkpoints")
         settings = changed(settings, {"train.checkpoint_store": checkpoints})

@@ -1,6 +1,7 @@
 """Training in two CPU processes under DDP."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,21 +12,20 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from toys import SMALL, make_rows, write_csv
+from toys import SMALL, make_network, make_rows, write_csv
 
 from sacin import storage
 from sacin.config import TrainSettings, load_settings
 from sacin.errors import SacinError
 from sacin.files import read_json, write_json
-from sacin.nn.network import Network
-from sacin.nn.pretrained import load_encoder, load_tokenizer
-from sacin.runtime.tokens import tokenize
+from sacin.nn.pretrained import load_tokenizer
+from sacin.runtime.tokens import Subwords
 from sacin.stages.graph import run_stage
 from sacin.training.batches import Examples
 from sacin.training.checkpoint import Checkpoint
-from sacin.training.dual_loss import DualLoss
 from sacin.training.launch import launch
 from sacin.training.loop import Trainer, make_accelerator
+from sacin.training.recipes.dual_loss import DualLoss
 
 CPU = torch.device("cpu")
 
@@ -36,14 +36,15 @@ def train_and_save(backbone, folder, starved_rank):
     tokenizer, _ = load_tokenizer(str(backbone))
     tokenizer.enable_truncation(48)
     texts = [text for text, _ in make_rows(321)]  # the last batch has one row for two processes
-    examples = Examples(tokenize(tokenizer, texts), np.array(["spy" in t for t in texts], int))
+    examples = Examples(Subwords(tokenizer)(texts), np.array(["spy" in t for t in texts], int))
 
+    network = make_network(backbone, classes=2, enhancer_layers=2)
     torch.manual_seed(rank)
     settings = TrainSettings(epochs=1, batch_size=8, complex_share=0.3)
-    recipe = DualLoss(Network(load_encoder(str(backbone)), 2, 16, 2), settings, processes=2)
+    recipe = DualLoss(network, settings, processes=2)
     if rank == starved_rank:
         recipe.threshold.register_forward_hook(lambda *call: torch.zeros_like(call[-1]))
-    trainer = Trainer(recipe, settings, accelerator)
+    trainer = Trainer(recipe, accelerator)
     history = trainer.fit(examples, examples, 0, Checkpoint(folder / "unused", "none"))
     write_json(folder / f"{rank}.json", [n for n, step in enumerate(history) if "loss2" in step])
     save_file(recipe.state_dict(), folder / f"{rank}.safetensors")
@@ -60,6 +61,20 @@ def test_processes_with_uneven_complex_rows_end_with_equal_weights(
     first, second = (load_file(tmp_path / f"{rank}.safetensors") for rank in (0, 1))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     assert first["network.enhancer.head.classifier.output.weight"].any()
+
+
+def test_every_phase_runs_in_two_processes(backbone, tmp_path):
+    chains = ["model.ternary=true", "model.small=auto", "model.tiny=pqrnn", "train.tiny_epochs=2"]
+    settings = load_settings(
+        None, [*SMALL, f"model.backbone={backbone}", "train.processes=2", *chains]
+    )
+    data = write_csv(tmp_path / "toy.csv", make_rows(200))
+    run_stage("ingest", tmp_path, settings, data=str(data), test=None)
+    for stage in ("profile", "train"):
+        run_stage(stage, tmp_path, settings)
+    figures = {name for step in read_json(tmp_path / "history.json") for name in step}
+    losses = ["ternary_student.attention_loss", "heads.loss2", "tiny_model.teacher_loss"]
+    assert figures >= {"loss1", "small_model.difficulty_loss", *losses}
 
 
 def fail_in_the_second_process():
@@ -98,7 +113,7 @@ def test_a_preempted_run_resumes_from_the_object_store(backbone, tmp_path, s3):
         time.sleep(0.02)
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-    (folder / "checkpoint.safetensors").unlink()  # the pod's disk goes with it
+    shutil.rmtree(folder / ".sacin-checkpoints")  # the pod's disk goes with it
 
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "resuming after step" in result.stderr

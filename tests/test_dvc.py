@@ -24,7 +24,7 @@ def resumed(tmp_path_factory, backbone):
     project = Project(tmp_path_factory.mktemp("project"), backbone)
     project.set("train.checkpoint_seconds=0")
     process = project.start("repro")
-    while not (project.folder / "out/toy.csv/checkpoint.safetensors").exists():
+    while not (project.folder / "out/toy.csv/.sacin-checkpoints/backbone.safetensors").exists():
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.01)
     time.sleep(0.3)  # a few more steps, so that rows wait in the buffer
@@ -63,4 +63,4 @@ def test_only_what_a_change_touches_runs_again(resumed):
 def test_dvc_shows_the_plots(resumed):
     project, _ = resumed
     project.dvc("plots", "show")
-    assert (project.folder / "dvc_plots/index.html").read_text().count("<img") == 5
+    assert (project.folder / "dvc_plots/index.html").read_text().count("<img") == 6

@@ -12,8 +12,8 @@ from sacin.errors import SacinError
 from sacin.export import exporter as exporter_module
 from sacin.export.exporter import Exporter
 from sacin.export.quantize import quantize
-from sacin.export.trace import Tracer
-from sacin.nn.network import Network
+from sacin.export.trace import graph_of
+from sacin.nn.saved import load_network
 from sacin.runtime.manifest import Manifest
 
 TEXTS = [text for text, _ in make_rows(200, seed=5)]
@@ -59,8 +59,8 @@ def test_every_layer_of_the_model_is_int8(finished_run):
 
 
 @pytest.fixture(scope="module")
-def tracer(finished_run):
-    return Tracer(Network.load(finished_run / "trained/backbone", "eager"))
+def network(finished_run):
+    return load_network(finished_run / "trained/backbone", "eager")
 
 
 @pytest.fixture
@@ -68,11 +68,11 @@ def folder(finished_run, tmp_path):
     return shutil.copytree(finished_run / "exported", tmp_path / "exported")
 
 
-def test_a_layer_that_int8_ruins_stays_in_fp32(folder, tracer, monkeypatch):
-    ruined = tracer.graph("blocks.5")
+def test_a_layer_that_int8_ruins_stays_in_fp32(folder, network, monkeypatch):
+    ruined = graph_of(network, "blocks.5")
 
-    def quantize_badly(model):
-        result = quantize(model)
+    def quantize_badly(model, two_bits):
+        result = quantize(model, two_bits)
         if model.graph.initializer == ruined.graph.initializer:
             (gain,) = (
                 t for t in result.graph.initializer if t.name == "inner.output.LayerNorm.weight"
@@ -81,14 +81,18 @@ def test_a_layer_that_int8_ruins_stays_in_fp32(folder, tracer, monkeypatch):
         return result
 
     monkeypatch.setattr(exporter_module, "quantize", quantize_badly)
-    result = Exporter(folder, Manifest.load(folder).chains[0], tracer, "cpu", 1).export(TEXTS, 0.97)
+    result = Exporter(folder, Manifest.load(folder).chains[0], network, "cpu", 1).export(
+        TEXTS, 0.97
+    )
     assert result["kept_in_fp32"] == ["blocks.5"]
     served, exact = (sacin.load(folder, backend=name).predict(TEXTS) for name in ("onnx", "torch"))
     assert np.mean([a.label == b.label for a, b in zip(served, exact, strict=True)]) >= 0.97
 
 
-def test_a_graph_that_differs_from_torch_stops_the_export(folder, tracer, monkeypatch):
-    graph = tracer.graph
-    monkeypatch.setattr(tracer, "graph", lambda part: graph(part.replace("heads.1", "heads.0")))
+def test_a_graph_that_differs_from_torch_stops_the_export(folder, network, monkeypatch):
+    def wrong_head(network, part):
+        return graph_of(network, part.replace("heads.1", "heads.0"))
+
+    monkeypatch.setattr(exporter_module, "graph_of", wrong_head)
     with pytest.raises(SacinError, match="differ from torch"):
-        Exporter(folder, Manifest.load(folder).chains[0], tracer, "cpu", 1).export(TEXTS, 0.9)
+        Exporter(folder, Manifest.load(folder).chains[0], network, "cpu", 1).export(TEXTS, 0.9)

@@ -4,30 +4,57 @@ import pytest
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
+from toys import make_checkpoint, make_network
 from transformers import AutoModel, GPT2Config
 
 from sacin.errors import SacinError
 from sacin.export.chain import describe
-from sacin.nn.attention import AttentionOnAttention
+from sacin.nn.attention import Attention, AttentionOnAttention
 from sacin.nn.enhancer import LightweightConvolution, depth_distribution
-from sacin.nn.network import Network
+from sacin.nn.families import ARCHITECTURES, family_of
 from sacin.nn.pretrained import load_encoder, load_tokenizer
+from sacin.nn.saved import load_network, save_network
 
 MASK = torch.tensor([[1.0] * 7, [1.0] * 4 + [0.0] * 3])
 
 
 @pytest.fixture
 def network(backbone):
+    return make_network(backbone).eval()
+
+
+@pytest.mark.parametrize("layers", [1, 5])
+@pytest.mark.parametrize("family", ARCHITECTURES)
+def test_every_layer_gives_the_state_that_transformers_gives(tmp_path, family, layers):
+    checkpoint = make_checkpoint(tmp_path, layers, family=family)
+    network, reference = make_network(checkpoint).eval(), AutoModel.from_pretrained(checkpoint)
+    longest = family_of(network.config).max_tokens(network.config)
+    assert longest == (46 if "roberta" in family else 48)
+    ids, segments = torch.randint(5, 25, (2, longest)), torch.randint(2, (2, longest))
+    real = torch.arange(longest) < torch.tensor([[longest], [9]])
+    more = {"token_type_ids": segments} if family == "bert" else {}
+    expected = reference(input_ids=ids, attention_mask=real, output_hidden_states=True, **more)
+    *inner, last = network(ids, segments, real.float())
+    torch.testing.assert_close(network.last_head.norm(last)[real], expected.last_hidden_state[real])
+    for state, wanted in zip(inner, expected.hidden_states[1:-1], strict=True):
+        torch.testing.assert_close(state[real], wanted[real])
+
+
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+def test_an_encoder_can_be_cut_to_its_first_layers(tmp_path, family):
+    make_checkpoint(tmp_path, family=family)
+    whole, cut = (load_encoder(str(tmp_path), layers).state_dict() for layers in (None, 2))
+    assert len(cut) < len(whole) / 2
+    torch.testing.assert_close(cut, {name: whole[name] for name in cut})
+
+
+def test_plain_attention_is_equation_3():
     torch.manual_seed(0)
-    return Network(load_encoder(str(backbone)), 3, 16, 3).eval()
-
-
-def test_every_layer_gives_the_state_that_transformers_gives(backbone, network):
-    ids, segments = torch.randint(5, 25, (2, 7)), torch.randint(2, (2, 7))
-    expected = AutoModel.from_pretrained(backbone)(
-        input_ids=ids, token_type_ids=segments, attention_mask=MASK, output_hidden_states=True
-    ).hidden_states[1:]
-    torch.testing.assert_close(network(ids, segments, MASK), list(expected))
+    module, queries, states = Attention(8, 4), torch.randn(2, 3, 8), torch.randn(2, 7, 8)
+    expected = F.scaled_dot_product_attention(
+        module.query(queries), module.key(states), module.value(states), MASK.bool()[:, None]
+    )
+    torch.testing.assert_close(module(queries, states, MASK), expected)
 
 
 def test_attention_on_attention_is_equation_4():
@@ -65,8 +92,8 @@ def test_the_enhancer_starts_as_a_copy_that_changes_nothing(network):
 
 
 def test_flops_of_a_layer(network, tmp_path):
-    network.save(tmp_path)
-    block = describe(Network.load(tmp_path, "eager"), "backbone").steps[0].block
+    save_network(network, tmp_path)
+    block = describe(load_network(tmp_path, "eager"), "backbone").steps[0].block
     assert block.flops == (0, 2 * (4 * 32 * 32 + 2 * 32 * 64), 2 * 2 * 32)
 
 
@@ -90,4 +117,9 @@ def test_checkpoints_that_cannot_work_are_refused(backbone, tmp_path):
 
     GPT2Config().save_pretrained(folder)
     with pytest.raises(SacinError, match="is a gpt2 model"):
+        load_encoder(str(folder))
+    (folder / "config.json").write_text(
+        '{"model_type": "novel", "auto_map": {"AutoConfig": "a.B"}}'
+    )
+    with pytest.raises(SacinError, match="is a novel model; supported architectures: bert, "):
         load_encoder(str(folder))

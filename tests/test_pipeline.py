@@ -46,7 +46,7 @@ def test_the_report_leads_with_the_answer_and_needs_no_other_file(finished_run):
     page = (finished_run / "report.html").read_text(encoding="utf-8")
     accuracy = read_json(finished_run / "metrics.json")["points"]["paper"]["accuracy"]
     assert page.index(f"{accuracy:.1%} accuracy") < page.index("<table>")
-    assert re.findall(r'(?:src|href)="([a-z]+:)?', page) == ["data:"] * 5
+    assert re.findall(r'(?:src|href)="([a-z]+:)?', page) == ["data:"] * 6
     assert "&lt;b&gt;$x$&lt;/b&gt;" in (finished_run / "plots/confusion.svg").read_text("utf-8")
 
 

@@ -1,49 +1,20 @@
 import logging
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import torch
 from toys import SMALL, make_checkpoint, make_rows, write_csv
 
-from sacin.config import TrainSettings, load_settings
+from sacin.config import load_settings
 from sacin.errors import SacinError
 from sacin.files import read_json
-from sacin.nn.network import Network
-from sacin.nn.pretrained import load_encoder
+from sacin.nn.saved import load_network
 from sacin.stages.graph import run_stage
-from sacin.training.batches import TrainingBatch, epoch_batches
+from sacin.training.batches import epoch_batches
 from sacin.training.checkpoint import Checkpoint
 from sacin.training.complex_rows import ComplexBuffer, ComplexityThreshold, ComplexRows
-from sacin.training.dual_loss import DualLoss
-from sacin.training.loop import rate_factor
-
-
-def test_each_loss_reaches_only_its_own_parameters(backbone):
-    torch.manual_seed(0)
-    network = Network(load_encoder(str(backbone)), 3, 16, 3)
-    torch.nn.init.normal_(network.enhancer.head.classifier.output.weight)
-    recipe = DualLoss(network, TrainSettings(batch_size=4))
-    recipe.threshold.stretched.data += 20  # every row is complex
-    ids = torch.randint(5, 25, (4, 6))
-    terms = recipe(TrainingBatch(ids, ids * 0, torch.ones(4, 6), torch.tensor([0, 1, 2, 0]))).terms
-    parameters = dict(network.named_parameters())
-
-    def reached(term):
-        gradients = torch.autograd.grad(
-            terms[term], list(parameters.values()), allow_unused=True, retain_graph=True
-        )
-        return {name for name, g in zip(parameters, gradients, strict=True) if g is not None}
-
-    def named(*prefixes):
-        return {name for name in parameters if name.startswith(prefixes)}
-
-    assert reached("loss1") == named("embeddings", "blocks", "heads.5")
-    assert reached("loss2") == named("enhancer")
-    assert reached("inner_heads_loss") == named("heads") - named("heads.5")
-    # Clipping is by group, so a group that mixed them would let one loss scale the other's step.
-    enhancer = set(network.enhancer.parameters())
-    assert all(len({p in enhancer for p in group.parameters}) == 1 for group in recipe.groups())
-    assert sum(len(group.parameters) for group in recipe.groups()) == len(parameters)
+from sacin.training.loop import Trainer, rate_factor
 
 
 @pytest.mark.parametrize(("classes", "share"), [(2, 0.1), (2, 0.3), (50, 0.1)])
@@ -66,7 +37,7 @@ def test_a_real_run_sends_its_share_of_rows_to_the_enhancer(finished_run):
     shares = [step["complex_share"] for step in history if "complex_share" in step]
     assert np.mean(shares[len(shares) // 2 :]) == pytest.approx(0.1, abs=0.03)
     assert list(history[-1]) == ["loss2"]  # the buffer's remainder
-    trained = Network.load(finished_run / "trained/backbone")
+    trained = load_network(finished_run / "trained/backbone")
     assert trained.enhancer.head.local_weight.item() != 1
 
 
@@ -109,7 +80,9 @@ def train(folder, backbone, *overrides, rows=200):
     run_stage("ingest", folder, settings, data=str(data), test=None)
     run_stage("profile", folder, settings)
     run_stage("train", folder, settings)
-    return (folder / "trained/backbone/weights.safetensors").read_bytes()
+    weights = [path.read_bytes() for path in sorted(folder.glob("trained/*/*.safetensors"))]
+    assert weights
+    return weights
 
 
 def test_the_seed_decides_the_weights(tmp_path, backbone):
@@ -120,18 +93,61 @@ def test_the_seed_decides_the_weights(tmp_path, backbone):
     )
 
 
+@contextmanager
+def interrupted(phase):
+    save = Checkpoint.save
+
+    def save_and_stop(checkpoint, state, finished=False):
+        save(checkpoint, state, finished)
+        if checkpoint.path.stem == phase and len(state.history) == 7:
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        yield
+
+
+@pytest.fixture
+def steps_taken(monkeypatch):
+    """The recipe of each step."""
+    taken, step = [], Trainer._step
+
+    def counted(trainer, *arguments):
+        taken.append(type(trainer._state.recipe).__name__)
+        return step(trainer, *arguments)
+
+    monkeypatch.setattr(Trainer, "_step", counted)
+    return taken
+
+
+@pytest.mark.parametrize("phase", ["ternary_student", "heads", "tiny_model"])
+def test_a_run_killed_in_a_later_phase_repeats_no_step(tmp_path, steps_taken, phase):
+    backbone = make_checkpoint(tmp_path / "backbone", layers=2)
+    choices = ["model.ternary=true", "model.tiny=prado", "train.tiny_epochs=4"]
+    unbroken = train(tmp_path / "clean", backbone, *choices)
+    steps = steps_taken.copy()
+    with interrupted(phase):
+        train(tmp_path / "run", backbone, *choices)
+    assert train(tmp_path / "run", backbone, *choices) == unbroken
+    assert steps_taken == steps * 2
+
+
+def test_methods_share_a_fine_tune_through_the_phase_cache(tmp_path, steps_taken):
+    backbone, cache = (
+        make_checkpoint(tmp_path / "backbone", 2),
+        f"train.phase_cache={tmp_path}/kept",
+    )
+    alone = train(tmp_path, backbone, "method=fastbert")
+    train(tmp_path, backbone, "method=deebert", cache)
+    steps_taken.clear()
+    assert train(tmp_path, backbone, "method=fastbert", cache) == alone
+    assert set(steps_taken) == {"SelfDistillation"}
+
+
 @pytest.mark.parametrize("change", ["nothing", "settings", "seed", "data", "backbone", "damage"])
 def test_a_checkpoint_serves_only_its_own_run(tmp_path, monkeypatch, caplog, change):
     backbone, folder = make_checkpoint(tmp_path / "backbone", layers=2), tmp_path / "run"
-    save = Checkpoint.save
-
-    def save_and_stop(checkpoint, state):
-        save(checkpoint, state)
-        if len(state.history) == 7:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Checkpoint, "save", save_and_stop)
+    with interrupted("backbone"):
         train(folder, backbone)
 
     overrides = {"settings": ["train.weight_decay=0"], "seed": ["seed=1"]}.get(change, [])
@@ -139,13 +155,13 @@ def test_a_checkpoint_serves_only_its_own_run(tmp_path, monkeypatch, caplog, cha
     if change == "backbone":
         make_checkpoint(backbone, layers=2, seed=1)
     if change == "damage":
-        (folder / "checkpoint.safetensors").write_bytes(b"half")
+        (folder / ".sacin-checkpoints/backbone.safetensors").write_bytes(b"half")
     monkeypatch.setattr(logging.getLogger("sacin"), "handlers", [caplog.handler])
     with caplog.at_level(logging.INFO, "sacin"):
         second = train(folder, backbone, *overrides, rows=rows)
     assert ("resuming after step 7" in caplog.text) == (change == "nothing")
     assert second == train(tmp_path / "clean", backbone, *overrides, rows=rows)
-    assert not (folder / "checkpoint.safetensors").exists()
+    assert not (folder / ".sacin-checkpoints").exists()
 
 
 def test_divergence_stops_the_run(tmp_path, backbone):

@@ -2,12 +2,16 @@
 
 import csv
 import random
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import torch
-from transformers import BertConfig, BertModel, BertTokenizer
+from transformers import AutoConfig, AutoModel, BertTokenizer
 
+from sacin.nn.blueprint import Blueprint
+from sacin.nn.network import Network
+from sacin.nn.pretrained import load_encoder
 from sacin.routing.ladder import Chain, Part, Step
 from sacin.routing.recording import Recording
 
@@ -29,22 +33,39 @@ SMALL = [
 ]
 
 
-def make_checkpoint(folder, layers=6, seed=0):
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    words = [*special, *FILLER, *(word for topic in TOPICS.values() for word in topic)]
+def make_checkpoint(folder, layers=6, seed=0, family="bert", size=32):
+    """Every family gets BERT's kind of tokenizer: what differs between them is the layers."""
+    special = ["[UNK]", "[PAD]"] if "roberta" in family else ["[PAD]", "[UNK]"]
+    words = [*special, "[CLS]", "[SEP]", "[MASK]", *FILLER, *chain(*TOPICS.values())]
     BertTokenizer(vocab={word: index for index, word in enumerate(words)}).save_pretrained(folder)
-    config = BertConfig(
+    particular = {
+        "distilbert": {"hidden_dim": 2 * size},
+        "roberta": {"type_vocab_size": 1},
+        "xlm-roberta": {"type_vocab_size": 1},
+        "modernbert": {"local_attention": 6, "cls_token_id": 2, "sep_token_id": 3}
+        | {"bos_token_id": 2, "eos_token_id": 3},
+    }
+    config = AutoConfig.for_model(
+        family,
         vocab_size=len(words),
-        hidden_size=32,
+        hidden_size=size,
         num_hidden_layers=layers,
         num_attention_heads=4,
-        intermediate_size=64,
+        intermediate_size=2 * size,
         max_position_embeddings=48,
         initializer_range=0.1,
+        pad_token_id=words.index("[PAD]"),
+        **particular.get(family, {}),
     )
     torch.manual_seed(seed)
-    BertModel(config).save_pretrained(folder)
+    AutoModel.from_config(config).save_pretrained(folder)
     return folder
+
+
+def make_network(checkpoint, **choices):
+    torch.manual_seed(0)
+    defaults = {"classes": 3, "head_width": 16, "enhancer_layers": 3, "exit_unit": True}
+    return Network(load_encoder(str(checkpoint)), Blueprint(**defaults | choices))
 
 
 def make_rows(count, seed=0):
@@ -89,10 +110,9 @@ def make_chain(name="backbone", layers=12, enhancer_layers=3):
 def make_recording(logits, gates=None):
     """From backbone logits (layers, rows, classes). The enhancer adds 1 to class 0's logit."""
     layers, rows, classes = logits.shape
-    chain = make_chain(layers=layers)
     arrays = {"tokens.backbone": np.full(rows, 10), "truncated.backbone": np.zeros(rows, bool)}
     arrays |= {f"logits.backbone{n + 1}": logits[n] for n in range(layers)}
     for n in range(3):
         arrays[f"logits.enhancer{n + 1}"] = np.tile(np.eye(classes)[0], (rows, 1))
         arrays[f"scalar.enhancer{n + 1}"] = np.full(rows, -9.0) if gates is None else gates[n]
-    return Recording([chain], arrays)
+    return Recording([make_chain(layers=layers)], arrays)

@@ -13,6 +13,8 @@ from typing import TextIO
 from sacin.config import Settings, load_settings
 from sacin.errors import SacinError, log_to_standard_error, one_line, require_extra
 from sacin.files import read_json, staged
+from sacin.methods import check_method
+from sacin.runtime.addresses import LOCAL_STORE
 from sacin.runtime.classifier import Prediction, load
 from sacin.stages.graph import LAYOUT, STAGES, run_all
 from sacin.storage import local_copy
@@ -28,7 +30,9 @@ def dispatch(options: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the console's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        options.command(options, load_settings(options.params, options.set))
+        settings = load_settings(options.params, options.set)
+        check_method(settings)
+        options.command(options, settings)
     except BrokenPipeError:
         # The reader has what it wanted, as with `| head`. Python would complain again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -41,7 +45,7 @@ def dispatch(options: argparse.Namespace) -> int:
 
 
 def _run(options: argparse.Namespace, settings: Settings) -> None:
-    run_all(options.data, options.test, options.out, settings)
+    run_all(options.data, options.test, options.out, settings, options.out / LOCAL_STORE)
     _print_answer(options.out)
 
 

@@ -42,7 +42,20 @@ Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 S3Address = Annotated[str, Field(pattern=r"^s3://[\w.-]+(/.*)?$")]
 Quantity = Annotated[str, Field(pattern=r"^\d+(Mi|Gi)$")]
-Method = Literal["sacin"]
+Method = Literal[
+    "sacin",
+    "deebert",
+    "fastbert",
+    "pabee",
+    "berxit",
+    "cascadebert",
+    "ternarybert",
+    "prado",
+    "pqrnn",
+]
+RecipeName = Literal["dual_loss", "two_stage", "self_distillation", "joint"]
+HeadKind = Literal["aoa", "attention", "linear"]
+TinyKind = Literal["prado", "pqrnn"]
 BackendName = Literal["onnx", "torch"]
 
 
@@ -65,6 +78,7 @@ class Section(BaseModel):
 
 class DataSettings(Section):
     mirror: str | None = None
+    unlabelled: str | None = None
     text_columns: Annotated[Names, Field(max_length=2)] | None = None
     label_column: str | None = None
     group_column: str | None = None
@@ -91,9 +105,19 @@ class ModelSettings(Section):
     max_length: Annotated[int, Field(ge=8)] | Literal["auto"] = "auto"
     head_width: Annotated[int, Field(gt=0, multiple_of=8)] = 128
     enhancer_layers: PositiveInt = 3
+    head: HeadKind | None = None
+    exit_heads: HeadKind | Literal["none"] | None = None
+    enhancer: bool | None = None
+    ternary: bool | None = None
+    small: str | None = None
+    tiny: TinyKind | Literal["none"] | None = None
+    adaptive: bool = True
+    convolution: bool = True
+    aoa: bool = True
 
 
 class TrainSettings(Section):
+    recipe: RecipeName | None = None
     epochs: PositiveInt = 2
     batch_size: PositiveInt = 16
     learning_rate: PositiveFloat | Literal["auto"] = "auto"
@@ -102,10 +126,15 @@ class TrainSettings(Section):
     weight_decay: NonNegativeFloat = 0.01
     freeze_word_embeddings: bool = True
     complex_share: OpenShare = 0.1
+    ternary_epochs: PositiveInt = 3
+    ternary_learning_rate: PositiveFloat | Literal["auto"] = "auto"
+    distil: bool | None = None
+    tiny_epochs: PositiveInt | Literal["auto"] = "auto"
     mixed_precision: bool = True
     processes: PositiveInt | Literal["auto"] = "auto"
     checkpoint_seconds: NonNegativeInt = 60
     checkpoint_store: S3Address | None = None
+    phase_cache: str | None = None
 
 
 class ExportSettings(Section):
@@ -113,6 +142,8 @@ class ExportSettings(Section):
 
 
 class CalibrateSettings(Section):
+    rule: str | None = None
+    front_share: ShareRange = (0.50, 0.60)
     exit_share: ShareRange = (0.20, 0.25)
     enhance_share: ShareRange = (0.05, 0.10)
     window: PositiveInt = 2

@@ -1,7 +1,7 @@
 """Labelled rows as read from a catalog entry or a user's files, before any split is cut."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -28,6 +28,7 @@ class Corpus:
     label_column: str
     credit: str | None = None
     selection_rows_from_dev: int = 0
+    unlabelled: pd.DataFrame | None = None
 
 
 def read_corpus(data: str, test: str | None, settings: DataSettings) -> Corpus:
@@ -41,7 +42,18 @@ def read_corpus(data: str, test: str | None, settings: DataSettings) -> Corpus:
     if test is not None:
         table = read_table(local_copy(test), settings.encoding, settings.column_names)
         corpus.parts["test"] = _frame(table, corpus.text_columns, corpus.label_column, None)
+    if settings.unlabelled is not None:
+        return replace(corpus, unlabelled=_unlabelled(settings.unlabelled, corpus, settings))
     return corpus
+
+
+def _unlabelled(source: str, corpus: Corpus, settings: DataSettings) -> pd.DataFrame:
+    """Read as for predicting. `data.column_names` describe the labelled file, and not this one."""
+    table = read_table(local_copy(source), settings.encoding, None)
+    if not (texts := columns.texts_to_predict(table, None, corpus.text_columns)):
+        raise SacinError(f"data.unlabelled, {source}, has no rows")
+    names = ["text", "text_pair"][: len(corpus.text_columns)]
+    return pd.DataFrame(texts, columns=names, dtype="str").map(str.strip)
 
 
 def _from_file(path: Path, settings: DataSettings) -> Corpus:

@@ -28,16 +28,21 @@ class Dataset:
 
     splits: dict[str, pd.DataFrame]
     summary: dict[str, Any]
+    unlabelled: pd.DataFrame | None = None  # the same, with no label
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         splits = {name: pd.read_parquet(folder / f"{name}.parquet") for name in SPLITS}
-        return cls(splits, read_json(folder / "summary.json"))
+        extra = folder / "unlabelled.parquet"
+        unlabelled = pd.read_parquet(extra) if extra.exists() else None
+        return cls(splits, read_json(folder / "summary.json"), unlabelled)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
         for name, frame in self.splits.items():
             frame.to_parquet(folder / f"{name}.parquet", index=False)
+        if self.unlabelled is not None:
+            self.unlabelled.to_parquet(folder / "unlabelled.parquet", index=False)
         write_json(folder / "summary.json", self.summary)
 
     @cached_property
@@ -54,6 +59,16 @@ class Dataset:
     def texts(self, split: str) -> list[Any]:
         return texts_of(self.splits[split])
 
+    @property
+    def unlabelled_texts(self) -> list[Any]:
+        return [] if self.unlabelled is None else texts_of(self.unlabelled)
+
+    @property
+    def trained_on(self) -> list[str]:
+        """The keys of the texts that a model may learn from."""
+        frames = (self.splits["train"], self.unlabelled)
+        return [key for frame in frames if frame is not None for key in frame["key"]]
+
     def classes(self, split: str) -> np.ndarray:
         """Indices into `all_labels`."""
         return pd.Index(self.all_labels).get_indexer(self.splits[split]["label"]).astype(np.int64)
@@ -69,6 +84,8 @@ class Dataset:
             ", ".join(f"{rows:,} {split}" for split, rows in summary["splits"].items()),
             *(f"{rows:,} left out: {reason}" for reason, rows in summary["left_out"].items()),
         ]
+        if self.unlabelled is not None:
+            lines.append(f"{len(self.unlabelled):,} unlabelled texts")
         if with_labels:
             commonest = Counter(summary["labels"]).most_common(30)
             lines += [f"label {label!r}: {rows:,} rows" for label, rows in commonest]

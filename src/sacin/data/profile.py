@@ -10,6 +10,8 @@ from tokenizers import Tokenizer
 
 ENGLISH_BACKBONE = "sentence-transformers/all-MiniLM-L12-v2"
 MULTILINGUAL_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SMALL_ENGLISH_ENCODER = "sentence-transformers/paraphrase-MiniLM-L3-v2"
+SMALL_ENGLISH_COST = 3 * 384**2  # layers × size²
 
 # Short rows never pay for a higher limit, so the least is generous. Past the most, cost grows
 # faster than accuracy.
@@ -17,15 +19,17 @@ AUTO_LENGTH_BOUNDS = (64, 256)
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CHARACTERS = 20_000  # far more than any encoder reads of one text
 
+Sample = list[tuple[str, ...]]
 
-def sample_of(texts: list[Any]) -> list[tuple[str, ...]]:
+
+def sample_of(texts: list[Any]) -> Sample:
     """A seeded sample, each row as a tuple of one or two strings."""
     rows = np.random.default_rng(0).permutation(len(texts))[:_SAMPLE_ROWS]
     tuples = ((texts[row],) if isinstance(texts[row], str) else texts[row] for row in rows)
     return [tuple(part[:_SAMPLE_CHARACTERS] for part in parts) for parts in tuples]
 
 
-def choose_backbone(sample: list[tuple[str, ...]]) -> str:
+def choose_backbone(sample: Sample) -> str:
     """The multilingual encoder when over 1% of the letters are not English ones."""
     text = unicodedata.normalize("NFC", "".join(part[:200] for row in sample for part in row))
     letters = {letter: count for letter, count in Counter(text).items() if letter.isalpha()}
@@ -34,7 +38,7 @@ def choose_backbone(sample: list[tuple[str, ...]]) -> str:
 
 
 def count_tokens(
-    tokenizer: Tokenizer, unknown_id: int | None, sample: list[tuple[str, ...]]
+    tokenizer: Tokenizer, unknown_id: int | None, sample: Sample
 ) -> tuple[np.ndarray, float]:
     """Each row's length in tokens, and the share of all tokens that are unknown."""
     lengths, unknown = [], 0

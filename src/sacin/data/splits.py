@@ -55,7 +55,16 @@ def cut(corpus: Corpus, settings: DataSettings) -> Dataset:
         beyond = _rank(splits[name], settings.split_seed) >= cap
         kept = without(splits[name], beyond, f"over data.max_{name}_rows")
         splits[name] = kept.drop(columns="group", errors="ignore").reset_index(drop=True)
-    return Dataset(splits, _summary(corpus, splits, +left_out))
+    extra = corpus.unlabelled
+    if extra is not None:
+        keys = pd.Series([text_key(text) for text in texts_of(extra)])
+        known = pd.concat([frame["key"] for frame in splits.values()])
+        # A teacher's answer to a held-out text would leak into that split's figures.
+        unwanted = keys.isin(known) | keys.duplicated() | extra.eq("").all(axis=1)
+        extra = without(
+            extra.assign(key=keys), unwanted, "unlabelled, and empty, repeated or in a split"
+        )
+    return Dataset(splits, _summary(corpus, splits, +left_out, extra), extra)
 
 
 def _assign(
@@ -96,12 +105,16 @@ def _rank(frame: pd.DataFrame, seed: int) -> pd.Series:
 
 
 def _summary(
-    corpus: Corpus, splits: dict[str, pd.DataFrame], left_out: Counter[str]
+    corpus: Corpus,
+    splits: dict[str, pd.DataFrame],
+    left_out: Counter[str],
+    unlabelled: pd.DataFrame | None,
 ) -> dict[str, Any]:
     labels = pd.concat([frame["label"] for frame in corpus.parts.values()])
     content = hashlib.sha256()
-    for name, frame in splits.items():
-        content.update(f"{name}\n{frame.to_json(orient='values')}".encode())
+    for name, frame in [*splits.items(), ("unlabelled", unlabelled)]:
+        if frame is not None:
+            content.update(f"{name}\n{frame.to_json(orient='values')}".encode())
     return {
         "name": corpus.name,
         "credit": corpus.credit,

@@ -1,47 +1,60 @@
 """Describing a network as a chain of steps, with what each costs."""
 
 import numpy as np
-import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from sacin.nn.network import Network
-from sacin.routing.ladder import Chain, Part, Step
+from sacin.nn.saved import AnyNetwork
+from sacin.routing.ladder import Chain, Part, Route, Step
 
 
-def describe(network: Network, name: str) -> Chain:
-    """`network` must use eager attention, whose operations torch can count."""
+def describe(network: AnyNetwork, name: str) -> Chain:
+    """An encoder must use eager attention, whose operations torch can count."""
+    if isinstance(network, Network):
+        steps = _layers(network, in_front=name == "small") + _enhancer_layers(network)
+    else:
+        block, head = _part(network, "block"), _part(network, "head")
+        steps = [Step(name="tiny", block=block, head=head, layer=0, route="tiny")]
+    return Chain(name=name, embeddings=_part(network, "embeddings"), steps=tuple(steps))
+
+
+def _layers(network: Network, in_front: bool) -> list[Step]:
     depth = len(network.blocks)
-    steps = [
+    routes: list[Route] = ["small" if in_front else "exit"] * depth
+    routes[-1] = "small" if in_front else "full"
+    return [
         Step(
-            name=f"layer_{layer}",
-            block=_part(network, f"blocks.{layer - 1}"),
-            head=_part(network, f"heads.{layer - 1}"),
-            layer=layer,
-            route="exit" if layer < depth else "full",
+            name=f"{'small' if in_front else 'layer'}_{index + 1}",
+            block=_part(network, f"blocks.{index}"),
+            head=_part(network, f"heads.{index}") if str(index) in network.heads else None,
+            layer=index + 1,
+            route=route,
         )
-        for layer in range(1, depth + 1)
+        for index, route in enumerate(routes)
     ]
-    steps += [
+
+
+def _enhancer_layers(network: Network) -> list[Step]:
+    depth = len(network.blocks)
+    return [
         Step(
-            name=f"enhancer_{layer}",
-            block=_part(network, f"enhancer.blocks.{layer - 1}"),
+            name=f"enhancer_{index + 1}",
+            block=_part(network, f"enhancer.blocks.{index}"),
             head=_part(network, "enhancer.head"),
-            layer=depth + layer,
+            layer=depth + index + 1,
             route="enhanced",
             corrects=f"layer_{depth}",
         )
-        for layer in range(1, len(network.enhancer.blocks) + 1)
+        for index in range(network.blueprint.enhancer_layers)
     ]
-    return Chain(name=name, embeddings=Part(name="embeddings"), steps=tuple(steps))
 
 
-def _part(network: Network, name: str) -> Part:
+def _part(network: AnyNetwork, name: str) -> Part:
     """Cost is quadratic in a row's length, so three lengths fix it."""
     lengths, counts = [2, 3, 4], []
     for length in lengths:
-        hidden = torch.zeros(1, length, network.config.hidden_size)
         with FlopCounterMode(display=False) as counter:
-            network.get_submodule(name)(hidden, torch.ones(1, length))
+            network.part(name)(*network.example(name, 1, length))
         counts.append(counter.get_total_flops())
     per_pair, per_token, per_row = np.polyfit(lengths, counts, 2).round().astype(int).tolist()
     return Part(name=name, flops=(per_row, per_token, per_pair))

@@ -2,19 +2,23 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from onnx.external_data_helper import set_external_data
 
 from sacin.errors import SacinError
 from sacin.export.quantize import quantize
-from sacin.export.trace import Tracer
+from sacin.export.trace import graph_of
+from sacin.nn.packing import PACKED_FILE
+from sacin.nn.saved import AnyNetwork
 from sacin.routing.climb import Outcome
 from sacin.routing.ladder import Chain
-from sacin.routing.policies import FullDepth
-from sacin.runtime.classifier import load
+from sacin.routing.policies import full_depth
+from sacin.runtime.classifier import open_ladder
 from sacin.runtime.tokens import Text
 
 log = logging.getLogger(__name__)
@@ -22,29 +26,34 @@ log = logging.getLogger(__name__)
 _EXACT_ROWS = 16
 _FP32_TOLERANCE = 1e-2  # on logits; a wrong graph is off by far more, and rounding by far less
 _RANKING_ROWS = 64
+_LEAST_SHARED_BYTES = 128
 
 
 class Exporter:
-    """Writes one chain's graphs into a model folder that has its manifest and torch weights."""
+    """Writes one chain's graphs into a model folder that has its torch weights."""
 
     def __init__(
-        self, folder: Path, chain: Chain, tracer: Tracer, device: str, threads: int | None
+        self, folder: Path, chain: Chain, network: AnyNetwork, device: str, threads: int | None
     ) -> None:
-        self._folder, self._chain, self._threads = folder, chain, threads
-        self._torch = load(folder, backend="torch", device=device, threads=threads).scheduler
-        self._blocks = [chain.embeddings.name, *(step.block.name for step in chain.steps)]
-        heads = dict.fromkeys(step.head.name for step in chain.steps)
-        self._graphs = {part: tracer.graph(part) for part in [*self._blocks, *heads]}
+        self._folder, self._chain, self._policy = folder / chain.name, chain, full_depth([chain])
+        opened = partial(open_ladder, folder, [chain], network.blueprint.classes, threads)
+        self._torch, self._open_onnx = opened("torch", device), partial(opened, "onnx", "cpu")
+        self._graphs = {part: graph_of(network, part) for part in chain.parts}
+        packed = self._folder / PACKED_FILE
+        self._packed = packed.read_bytes() if packed.exists() else None
 
     def export(self, texts: Sequence[Text], min_agreement: float) -> dict[str, Any]:
-        """Heads stay in fp32: they are a small part of the cost, and thresholds read them."""
-        self._write(list(self._graphs), int8=False)
+        chain = self._chain
+        self._write(chain.parts, int8=False)
         error = self._check_fp32(texts[:_EXACT_ROWS])
-        reference = self._torch.route(texts, FullDepth()).classes
+        reference = self._torch.route(texts, self._policy).classes
 
-        self._write(self._blocks, int8=True)
+        # An encoder's heads stay in fp32: they cost little, and thresholds read them.
+        blocks = [chain.embeddings.name, *(step.block.name for step in chain.steps)]
+        self._write(chain.parts if chain.is_tiny else blocks, int8=True)
         kept: list[str] = []
-        worst_first = None
+        # A packed network was trained for int8, and one layer in fp32 would double its size.
+        worst_first: list[str] | None = [] if self._packed else None
         while (agreement := np.mean(self._full(texts).classes == reference)) < min_agreement:
             if worst_first is None:
                 log.info("int8 agrees with fp32 on %.1f%%: finding the cause", 100 * agreement)
@@ -53,7 +62,12 @@ class Exporter:
                 break
             kept.append(worst_first.pop(0))
             self._write(kept[-1:], int8=False)
-        log.info("int8 agrees with fp32 on %.1f%% of %d rows", 100 * agreement, len(texts))
+        log.info(
+            "%s: int8 agrees with fp32 on %.1f%% of %d rows",
+            chain.name,
+            100 * agreement,
+            len(texts),
+        )
         if kept:
             log.warning("to reach export.min_agreement, these stay in fp32: %s", ", ".join(kept))
         return {
@@ -66,7 +80,7 @@ class Exporter:
     def _check_fp32(self, texts: Sequence[Text]) -> float:
         """Before quantisation blurs the comparison, every head must match torch."""
         expected = self._torch.record(texts).arrays
-        actual = load(self._folder, threads=self._threads).scheduler.record(texts).arrays
+        actual = self._open_onnx().record(texts).arrays
         outputs = [name for name in expected if name.startswith(("logits.", "scalar."))]
         error = np.max([np.abs(actual[name] - expected[name]).max() for name in outputs])
         if not error <= _FP32_TOLERANCE:
@@ -76,20 +90,33 @@ class Exporter:
         return float(error)
 
     def _rank_by_harm(self, texts: Sequence[Text]) -> list[str]:
-        """The backbone's parts, by how much closer to torch it gets with each one in fp32."""
-        expected = self._torch.route(texts, FullDepth()).log_probs
-        backbone = [step.block.name for step in self._chain.steps if step.route != "enhanced"]
+        """The encoder's parts, by how much closer to torch it gets with each one in fp32."""
+        expected = self._torch.route(texts, self._policy).log_probs
+        layers = [step.block.name for step in self._chain.steps if step.route != "enhanced"]
         error_without = {}
-        for part in [self._chain.embeddings.name, *backbone]:
+        for part in [self._chain.embeddings.name, *layers]:
             self._write([part], int8=False)
             error_without[part] = np.abs(self._full(texts).log_probs - expected).mean()
             self._write([part], int8=True)
         return sorted(error_without, key=error_without.__getitem__)
 
     def _full(self, texts: Sequence[Text]) -> Outcome:
-        return load(self._folder, threads=self._threads).scheduler.route(texts, FullDepth())
+        return self._open_onnx().route(texts, self._policy)
 
     def _write(self, parts: list[str], int8: bool) -> None:
         for part in parts:
-            graph = quantize(self._graphs[part]) if int8 else self._graphs[part]
-            onnx.save(graph, self._folder / self._chain.name / f"{part}.onnx")
+            graph = self._graphs[part]
+            graph = quantize(graph, two_bits=bool(self._packed)) if int8 else graph
+            graph = _sharing(graph, self._packed) if self._packed else graph
+            (self._folder / f"{part}.onnx").write_bytes(graph.SerializeToString())
+
+
+def _sharing(graph: onnx.ModelProto, packed: bytes) -> onnx.ModelProto:
+    """A copy that points into the packed file for each tensor there, which is so saved once."""
+    graph = onnx.load_from_string(graph.SerializeToString())
+    for tensor in graph.graph.initializer:
+        data = tensor.raw_data
+        if len(data) >= _LEAST_SHARED_BYTES and (offset := packed.find(data)) >= 0:
+            set_external_data(tensor, PACKED_FILE, offset, len(data))
+            tensor.ClearField("raw_data")
+    return graph

@@ -10,16 +10,16 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-# Without VNNI, x86 sums two u8·s8 products in 16 bits: 2·255·64 fits and 2·255·127 saturates.
-# The limit holds on every CPU, because a model is often served on another than it was made on.
-WEIGHT_LIMIT = 64
-BYTE_LIMIT = 127
+from sacin.nn.packing import BYTE_LIMIT, TRITS_OF_BYTE, WEIGHT_LIMIT, to_int8, to_two_bits
 
 
-def quantize(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Every product with a weight matrix, and every embedding table, goes to 8 bits."""
+def quantize(model: onnx.ModelProto, two_bits: bool = False) -> onnx.ModelProto:
+    """Every product with a weight matrix, and every embedding table, goes to 8 bits.
+
+    With `two_bits`, a ternary matrix is stored in 2, which ONNX Runtime widens as it loads.
+    """
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
-    rewriter = _Rewriter()
+    rewriter = _Rewriter(two_bits)
     for node in model.graph.node:
         weight = constants.get(node.input[1] if node.op_type == "MatMul" else node.input[0])
         is_matrix = weight and len(weight.dims) == 2 and weight.data_type == TensorProto.FLOAT
@@ -43,13 +43,9 @@ def quantize(model: onnx.ModelProto) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version)
 
 
-def _to_int8(matrix: np.ndarray, axis: int, limit: int) -> tuple[np.ndarray, np.ndarray]:
-    scale = np.abs(matrix).max(axis, keepdims=True).clip(min=1e-12) / np.float32(limit)
-    return np.round(matrix / scale).astype(np.int8), scale
-
-
 class _Rewriter:
-    def __init__(self) -> None:
+    def __init__(self, two_bits: bool) -> None:
+        self._two_bits = two_bits
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self._one = self._constant(np.float32(1))
@@ -59,20 +55,34 @@ class _Rewriter:
 
     def product(self, activations: str, weight: np.ndarray, output: str) -> None:
         codes, token_scale = self._per_token(activations)
-        weight_codes, column_scale = _to_int8(weight, 0, WEIGHT_LIMIT)
-        operands = [codes, self._constant(weight_codes), self._one, self._constant(column_scale[0])]
+        if ternary := self._ternary(weight.T):
+            weight_codes, column_scale = self._node("Transpose", ternary[0]), ternary[1]
+        else:
+            by_output, column_scale = to_int8(weight.T, WEIGHT_LIMIT)
+            weight_codes = self._constant(by_output.T)
+        operands = [codes, weight_codes, self._one, self._constant(column_scale[:, 0])]
         unscaled = self._node(
             "MatMulIntegerToFloat", *operands, self._zero_point, domain="com.microsoft"
         )
         self.nodes.append(helper.make_node("Mul", [unscaled, token_scale], [output]))
 
     def lookup(self, table: np.ndarray, ids: str, output: str) -> None:
-        codes, scale = (
-            self._node("Gather", self._constant(part), ids)
-            for part in _to_int8(table, 1, BYTE_LIMIT)
-        )
-        values = self._node("Cast", codes, to=TensorProto.FLOAT)
+        if ternary := self._ternary(table):
+            codes, scales = ternary
+        else:
+            by_row, scales = to_int8(table, BYTE_LIMIT)
+            codes = self._constant(by_row)
+        values = self._node("Cast", self._node("Gather", codes, ids), to=TensorProto.FLOAT)
+        scale = self._node("Gather", self._constant(scales), ids)
         self.nodes.append(helper.make_node("Mul", [values, scale], [output]))
+
+    def _ternary(self, matrix: np.ndarray) -> tuple[str, np.ndarray] | None:
+        """The name of its int8 codes, and its rows' scales."""
+        if not (packed := self._two_bits and to_two_bits(matrix)):
+            return None
+        indices = self._node("Cast", self._constant(packed[0]), to=TensorProto.INT32)
+        fours = self._node("Gather", self._constant(TRITS_OF_BYTE), indices)
+        return self._node("Reshape", fours, self._constant(np.array(matrix.shape))), packed[1]
 
     def _per_token(self, activations: str) -> tuple[str, str]:
         """Codes and scales, made once for the queries, keys and values that share them."""

@@ -1,4 +1,4 @@
-"""Attention on Attention (AoA) and the classifier built on it."""
+"""Attention with few queries, and Attention on Attention (AoA)."""
 
 import torch
 import torch.nn.functional as F
@@ -10,33 +10,37 @@ def padding_bias(mask: Tensor) -> Tensor:
     return (mask - 1.0) * 1e4
 
 
-class AttentionOnAttention(nn.Module):
-    """Eq. 3-4: attend, then gate the result by how well it fits the query."""
+class Attention(nn.Module):
+    """Eq. 3, with one head."""
 
     def __init__(self, size: int, width: int) -> None:
         super().__init__()
         self.query = nn.Linear(size, width)
         self.key = nn.Linear(size, width, bias=False)
         self.value = nn.Linear(size, width)
-        self.information_and_gate = nn.Linear(2 * width, 2 * width)
 
     def forward(self, queries: Tensor, states: Tensor, mask: Tensor) -> Tensor:
         """(rows, queries, size), (rows, tokens, size), (rows, tokens) -> (rows, queries, width)."""
-        query = self.query(queries)
+        return self.attend(self.query(queries), states, mask)
+
+    def attend(self, query: Tensor, states: Tensor, mask: Tensor) -> Tensor:
         # The key and value maps are linear, so they can act once a query instead of once a token.
         probe = query @ self.key.weight * self.key.out_features**-0.5
         weights = (probe @ states.transpose(1, 2) + padding_bias(mask)[:, None]).softmax(-1)
-        attended = self.value(weights @ states)
+        return self.value(weights @ states)
+
+
+class AttentionOnAttention(Attention):
+    """Eq. 4: attend, then gate the result by how well it fits the query."""
+
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__(size, width)
+        self.information_and_gate = nn.Linear(2 * width, 2 * width)
+
+    def forward(self, queries: Tensor, states: Tensor, mask: Tensor) -> Tensor:
+        query = self.query(queries)
+        attended = self.attend(query, states, mask)
         return F.glu(self.information_and_gate(torch.cat([query, attended], -1)))
 
 
-class AoAHead(nn.Module):
-    """Eq. 5, for the first token alone: (rows, tokens, size) -> logits (rows, outputs)."""
-
-    def __init__(self, size: int, width: int, outputs: int) -> None:
-        super().__init__()
-        self.attention = AttentionOnAttention(size, width)
-        self.output = nn.Linear(width, outputs)
-
-    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        return self.output(self.attention(hidden[:, :1], hidden, mask)[:, 0])
+ATTENTION = {"aoa": AttentionOnAttention, "attention": Attention}

@@ -1,7 +1,8 @@
 """A Hugging Face encoder, taken apart into transformers' own embeddings and layers."""
 
+from typing import NamedTuple
+
 from torch import Tensor, nn
-from transformers import PreTrainedModel
 
 from sacin.nn.attention import padding_bias
 
@@ -9,16 +10,22 @@ from sacin.nn.attention import padding_bias
 class Embeddings(nn.Module):
     """Eq. 1: token ids and segment ids (rows, tokens) -> (rows, tokens, size)."""
 
-    def __init__(self, inner: nn.Module) -> None:
+    def __init__(self, inner: nn.Module, has_segments: bool) -> None:
         super().__init__()
         self.inner = inner
+        self.has_segments = has_segments
 
     def forward(self, ids: Tensor, segments: Tensor) -> Tensor:
-        return self.inner(input_ids=ids, token_type_ids=segments)
+        if self.has_segments:
+            return self.inner(input_ids=ids, token_type_ids=segments)
+        return self.inner(input_ids=ids)
 
 
 class Block(nn.Module):
-    """Eq. 2: one Transformer layer, (rows, tokens, size) -> the same."""
+    """Eq. 2: one Transformer layer, (rows, tokens, size) -> the same.
+
+    Export traces blocks of one `repr` once, so blocks that compute differently must differ in it.
+    """
 
     def __init__(self, inner: nn.Module) -> None:
         super().__init__()
@@ -28,6 +35,7 @@ class Block(nn.Module):
         return self.inner(hidden, padding_bias(mask)[:, None, None])
 
 
-def take_apart(encoder: PreTrainedModel) -> tuple[Embeddings, list[Block]]:
-    layers = encoder.get_submodule("encoder.layer").children()
-    return Embeddings(encoder.get_submodule("embeddings")), [Block(layer) for layer in layers]
+class Anatomy(NamedTuple):
+    embeddings: Embeddings
+    blocks: list[Block]
+    final_norm: nn.Module = nn.Identity()  # a pre-norm encoder's; each head gets a copy

@@ -7,8 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sacin.nn.attention import AoAHead, AttentionOnAttention
+from sacin.nn.attention import ATTENTION
+from sacin.nn.blueprint import Blueprint
 from sacin.nn.encoder import Block
+from sacin.nn.heads import AttentionHead
 
 
 class LightweightConvolution(nn.Module):
@@ -30,15 +32,19 @@ class LightweightConvolution(nn.Module):
 class EnhancerHead(nn.Module):
     """Fuses local with global features, and says whether the enhancer has gone deep enough."""
 
-    def __init__(self, size: int, width: int, classes: int) -> None:
+    def __init__(self, size: int, blueprint: Blueprint, final_norm: nn.Module) -> None:
         super().__init__()
-        self.narrow = nn.Linear(size, width)
-        self.convolution = LightweightConvolution(width)
-        self.widen = nn.Linear(width, size)
-        self.local_weight = nn.Parameter(torch.ones(1))  # ε
-        self.fusion = AttentionOnAttention(size, width)
+        width, kind = blueprint.head_width, blueprint.fusion
+        self.final_norm = copy.deepcopy(final_norm)
+        self.convolves = blueprint.convolution
+        if self.convolves:
+            self.narrow = nn.Linear(size, width)
+            self.convolution = LightweightConvolution(width)
+            self.widen = nn.Linear(width, size)
+            self.local_weight = nn.Parameter(torch.ones(1))  # ε
+        self.fusion = ATTENTION[kind](size, width)
         self.norm = nn.LayerNorm(width)  # two gates in a row would leave too little to learn from
-        self.classifier = AoAHead(width, width, classes)
+        self.classifier = AttentionHead(kind, width, width, blueprint.classes, nn.Identity())
         self.halting_gate = nn.Linear(size, 1)
         # The enhancer sees few batches, so it starts by changing nothing.
         nn.init.zeros_(self.classifier.output.weight)
@@ -46,8 +52,11 @@ class EnhancerHead(nn.Module):
 
     def forward(self, hidden: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """A correction to the last head's logits (rows, classes), and a halting logit (rows,)."""
-        local = self.widen(self.convolution(self.narrow(hidden), mask))  # Eq. 10
-        fused = self.norm(self.fusion(self.local_weight * local, hidden, mask))  # Eq. 11
+        queries = hidden = self.final_norm(hidden)
+        if self.convolves:
+            local = self.widen(self.convolution(self.narrow(hidden), mask))  # Eq. 10
+            queries = self.local_weight * local
+        fused = self.norm(self.fusion(queries, hidden, mask))  # Eq. 11
         return self.classifier(fused, mask), self.halting_gate(hidden[:, 0])[:, 0]  # Eq. 12
 
 

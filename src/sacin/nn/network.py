@@ -1,50 +1,66 @@
-"""The sample-adaptive network: an encoder, a head on each layer, and the enhancer."""
+"""An encoder, with a head on its last layer or on each, and perhaps the enhancer."""
 
-from pathlib import Path
-from typing import Self
+from typing import Any
 
-from safetensors.torch import load_file, save_file
+import torch
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, PreTrainedModel
+from transformers import PreTrainedModel
 
-from sacin.files import read_json, write_json
-from sacin.nn.attention import AoAHead
-from sacin.nn.encoder import take_apart
+from sacin.nn.blueprint import Blueprint
 from sacin.nn.enhancer import Enhancer, EnhancerHead
+from sacin.nn.families import family_of
+from sacin.nn.heads import ExitUnit, JudgedHead, make_head
 
 
 class Network(nn.Module):
-    def __init__(
-        self, encoder: PreTrainedModel, classes: int, head_width: int, enhancer_layers: int
-    ) -> None:
+    """It shares the encoder's weights, so several networks can train one encoder in turn."""
+
+    def __init__(self, encoder: PreTrainedModel, blueprint: Blueprint) -> None:
         super().__init__()
-        self.config = encoder.config
-        self.shape = {
-            "classes": classes,
-            "head_width": head_width,
-            "enhancer_layers": enhancer_layers,
-        }
-        size = self.config.hidden_size
-        self.embeddings, blocks = take_apart(encoder)
+        self.config, self.blueprint = encoder.config, blueprint
+        self.embeddings, blocks, norm = family_of(self.config).take_apart(encoder)
         self.blocks = nn.ModuleList(blocks)
-        self.heads = nn.ModuleList(AoAHead(size, head_width, classes) for _ in blocks)
-        self.enhancer = Enhancer(blocks, enhancer_layers, EnhancerHead(size, head_width, classes))
+        size = self.config.hidden_size
+        kinds = [blueprint.exit_heads] * (len(blocks) - 1) + [blueprint.head]
+        self.heads = nn.ModuleDict()
+        for index, kind in enumerate(kinds):
+            if kind != "none":
+                head = make_head(kind, size, blueprint.head_width, blueprint.classes, norm)
+                self.heads[str(index)] = head
+        self.exit_unit = ExitUnit(size) if blueprint.exit_unit and len(self.heads) > 1 else None
+        self.enhancer = None
+        if layers := blueprint.enhancer_layers:
+            self.enhancer = Enhancer(blocks, layers, EnhancerHead(size, blueprint, norm))
+
+    @property
+    def last_head(self) -> nn.Module:
+        return self.heads[str(len(self.blocks) - 1)]
+
+    @property
+    def exit_heads(self) -> list[nn.Module]:
+        return list(self.heads.values())[:-1]
 
     def forward(self, ids: Tensor, segments: Tensor, mask: Tensor) -> list[Tensor]:
-        """The state after each layer of the backbone, (rows, tokens, size)."""
+        """The state after each layer of the encoder, (rows, tokens, size)."""
         states = [self.embeddings(ids, segments)]
         for block in self.blocks:
             states.append(block(states[-1], mask))
         return states[1:]
 
-    def save(self, folder: Path) -> None:
-        write_json(folder / "network.json", {**self.shape, "encoder": self.config.to_dict()})
-        save_file(self.state_dict(), folder / "weights.safetensors")
+    def logits(self, ids: Tensor, segments: Tensor, mask: Tensor) -> Tensor:
+        return self.last_head(self(ids, segments, mask)[-1], mask)
 
-    @classmethod
-    def load(cls, folder: Path, attention: str = "sdpa") -> Self:
-        shape = read_json(folder / "network.json")
-        config = AutoConfig.for_model(**shape.pop("encoder"))
-        network = cls(AutoModel.from_config(config, attn_implementation=attention), **shape)
-        network.load_state_dict(load_file(folder / "weights.safetensors"))
-        return network.eval()
+    def part(self, name: str) -> nn.Module:
+        module = self.get_submodule(name)
+        if self.exit_unit and module in self.exit_heads:
+            return JudgedHead(module, self.exit_unit).train(self.training)
+        return module
+
+    def example(self, part: str, rows: int, tokens: int) -> tuple[Tensor, Tensor]:
+        """Inputs that the part accepts."""
+        if part == "embeddings":
+            return torch.zeros(rows, tokens).long(), torch.zeros(rows, tokens).long()
+        return torch.zeros(rows, tokens, self.config.hidden_size), torch.ones(rows, tokens)
+
+    def description(self) -> dict[str, Any]:
+        return self.blueprint.model_dump() | {"encoder": self.config.to_dict()}

@@ -10,9 +10,8 @@ from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 
 from sacin.errors import SacinError
+from sacin.nn.families import ARCHITECTURES
 from sacin.storage import is_remote, local_copy
-
-ARCHITECTURES = ("bert",)
 
 
 @contextmanager
@@ -25,19 +24,26 @@ def _loading(name: str) -> Iterator[str]:
         yield str(local_copy(name)) if is_remote(name) else name
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise SacinError(
-            f"model.backbone '{name}' must be a hub name or a folder, with a config, a tokenizer "
+            f"the encoder '{name}' must be a hub name or a folder, with a config, a tokenizer "
             f"and safetensors weights: {str(error).splitlines()[0]}"
         ) from None
 
 
-def load_config(name: str) -> PreTrainedConfig:
+def load_config(name: str, layers: int | None = None) -> PreTrainedConfig:
+    """`layers` keeps only the first so many."""
     with _loading(name) as source:
+        fields, _ = PreTrainedConfig.get_config_dict(source)
+        # Before transformers can object to an architecture that it does not know.
+        if (architecture := fields.get("model_type")) and architecture not in ARCHITECTURES:
+            raise SacinError(
+                f"the encoder '{name}' is a {architecture} model; "
+                f"supported architectures: {', '.join(ARCHITECTURES)}"
+            )
         config = AutoConfig.from_pretrained(source, trust_remote_code=False)
-    if config.model_type not in ARCHITECTURES:
-        raise SacinError(
-            f"model.backbone '{name}' is a {config.model_type} model; "
-            f"supported architectures: {', '.join(ARCHITECTURES)}"
-        )
+    if layers is not None:
+        config.num_hidden_layers = layers
+        if hasattr(config, "layer_types"):
+            config.layer_types = config.layer_types[:layers]
     return config
 
 
@@ -47,24 +53,23 @@ def load_tokenizer(name: str) -> tuple[Tokenizer, int | None]:
         wrapper = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     # Given a folder with no vocabulary, transformers makes one of special tokens alone.
     if len(wrapper) <= len(wrapper.all_special_tokens):
-        raise SacinError(f"model.backbone '{name}' has no tokenizer files")
+        raise SacinError(f"the encoder '{name}' has no tokenizer files")
     tokenizer = wrapper.backend_tokenizer
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer, wrapper.unk_token_id
 
 
-def load_encoder(name: str) -> PreTrainedModel:
-    config = load_config(name)
+def load_encoder(name: str, layers: int | None = None) -> PreTrainedModel:
+    config = load_config(name, layers)
     with _loading(name) as source:
         encoder, report = AutoModel.from_pretrained(
             source,
             config=config,
             dtype=torch.float32,
             use_safetensors=True,
-            add_pooling_layer=False,
             output_loading_info=True,
         )
-    if report["missing_keys"]:
-        raise SacinError(f"model.backbone '{name}' lacks the weight {min(report['missing_keys'])}")
+    if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
+        raise SacinError(f"the encoder '{name}' lacks the weight {min(missing)}")
     return encoder

@@ -2,26 +2,46 @@
 
 from typing import Any
 
+_ROUTE_WORDS = {
+    "tiny_share": "stop at the tiny model",
+    "small_share": "stop at the small encoder",
+    "exit_share": "exit early",
+    "enhance_share": "are enhanced",
+}
+
 
 def answer(metrics: dict[str, Any]) -> list[str]:
     paper, full = metrics["points"]["paper"], metrics["points"]["full"]
     low, high = paper["accuracy_interval"]
-    sentences = [
+    floor_accuracy = metrics["floor"]["accuracy"]
+    floor = f"{_comparison(paper['against_floor'])} the TF-IDF floor ({floor_accuracy:.1%})"
+    headline = (
         f"{metrics['dataset']}: {paper['accuracy']:.1%} accuracy ({low:.1%} to {high:.1%}) on "
-        f"{paper['rows']:,} test rows at the paper point, {paper['texts_per_second']:,.0f} texts/s "
-        f"({paper['texts_per_second'] / full['texts_per_second']:.2f}x the full encoder's).",
-        f"That is {_comparison(paper['against_full'])} the full encoder "
-        f"({full['accuracy']:.1%}), and {_comparison(paper['against_floor'])} the TF-IDF floor "
-        f"({metrics['floor']['accuracy']:.1%}).",
-        f"{paper['exit_share']:.1%} of rows exit early and {paper['enhance_share']:.1%} are "
-        f"enhanced, for {paper['mean_layers']:.1f} layers on average against "
-        f"{full['mean_layers']:.0f}.",
-    ]
+        f"{paper['rows']:,} test rows"
+    )
+    speed = f"{paper['texts_per_second']:,.0f} texts/s"
+    if paper["targets"] or paper["enhance_share"]:
+        ratio = paper["texts_per_second"] / full["texts_per_second"]
+        sentences = [
+            f"{headline} at the paper point, {speed} ({ratio:.2f}x the full encoder's).",
+            f"That is {_comparison(paper['against_full'])} the full encoder "
+            f"({full['accuracy']:.1%}), and {floor}.",
+            f"Of the rows, {_routes(paper)}, for {paper['mean_layers']:.1f} layers on average "
+            f"against {full['mean_layers']:.0f}.",
+        ]
+    else:
+        sentences = [f"{headline}, {speed}.", f"That is {floor}."]
     if enhanced := paper["routes"].get("enhanced"):
         sentences.append(_enhancer_effect(enhanced["against_full"]))
     if paper["against_floor"]["difference"] <= 0:
-        sentences.append("Warning: the model does not beat the floor, which is far cheaper to run.")
+        sentences.append("Warning: the model does not beat the floor, which is cheap to run.")
     return sentences + [f"Warning: {warning}." for warning in paper["warnings"]]
+
+
+def _routes(point: dict[str, Any]) -> str:
+    shares = [f"{point[name]:.1%} {words}" for name, words in _ROUTE_WORDS.items() if point[name]]
+    *others, last = shares or ["all take the full encoder"]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _direction(paired: dict[str, Any]) -> int:

@@ -13,10 +13,15 @@ from sacin.reporting.statistics import (
 )
 from sacin.routing.calibration import Point
 from sacin.routing.climb import Outcome
-from sacin.routing.policies import FullDepth
+from sacin.routing.policies import full_depth
 from sacin.routing.recording import Recording
 
-SHARE_NAMES = {"exit": "exit_share", "enhanced": "enhance_share"}
+SHARE_NAMES = {
+    "tiny": "tiny_share",
+    "small": "small_share",
+    "exit": "exit_share",
+    "enhanced": "enhance_share",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class ScoredRows:
 def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
     outcome = test.recording.replay(point.policy)
     correct = outcome.classes == test.truth
-    full_correct = test.recording.replay(FullDepth()).classes == test.truth
+    full_correct = test.recording.replay(full_depth(test.recording.chains)).classes == test.truth
     novel = ~test.in_train
     metrics = _quality(outcome.classes, test.truth)
     for route, name in SHARE_NAMES.items():
@@ -59,7 +64,7 @@ def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
             if (rows := outcome.routes == route).any()
         },
     }
-    return metrics | _targets(point, outcome) if point.targets else metrics
+    return metrics | _targets(point, outcome)
 
 
 def _quality(predicted: np.ndarray, truth: np.ndarray) -> dict[str, Any]:

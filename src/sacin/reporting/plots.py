@@ -1,7 +1,7 @@
 """The report's figures, as SVG. Thresholds are swept by replay, with no model run."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,17 +12,32 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from sacin.reporting.curves import depth_sweep, every_rule, fixed_depths, thresholds
 from sacin.reporting.metrics import ScoredRows
 from sacin.reporting.statistics import proportion
-from sacin.routing.calibration import least_exit_scores
+from sacin.routing.calibration import chosen_routes, route_scores
 from sacin.routing.climb import Outcome
-from sacin.routing.policies import FullDepth, SampleAdaptive
-from sacin.routing.scores import log_enhance_score, probability_norm
+from sacin.routing.ladder import Route
+from sacin.routing.policies import Policy, SampleAdaptive, full_depth
+from sacin.routing.recording import Recording
+from sacin.routing.scores import probability_norm
 
-_COLOURS = {"exit": "#009e73", "full": "#0072b2", "enhanced": "#d55e00"}
-_SWEEP = np.linspace(0, 1, 41)
+_COLOURS = {
+    "tiny": "#cc79a7",
+    "small": "#e69f00",
+    "exit": "#009e73",
+    "full": "#0072b2",
+    "enhanced": "#d55e00",
+}
+_SCORE_NAMES = {
+    "tiny": "tiny model's doubt",
+    "small": "small model's doubt",
+    "exit": "exit rule's doubt",
+    "enhanced": "log10 score (Eq. 18)",
+}
+_SWEEP = np.linspace(0, 1, 31).tolist()
 _MAX_CONFUSION_CLASSES = 30
-_STYLE: dict[Any, Any] = {
+STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the viewer draws the text, in any script
     "svg.hashsalt": "sacin",
     "text.parse_math": False,  # a label may hold dollar signs
@@ -36,112 +51,125 @@ _STYLE: dict[Any, Any] = {
 @dataclass(frozen=True)
 class Subject:
     test: ScoredRows
-    policy: SampleAdaptive
+    served: Policy  # of the paper point
     labels: list[str]
 
     @property
+    def recording(self) -> Recording:
+        return self.test.recording
+
+    @property
     def outcome(self) -> Outcome:
-        return self.test.recording.replay(self.policy)
+        return self.recording.replay(self.served)
 
     @property
-    def last_head(self) -> np.ndarray:
-        return self.test.recording.answers("full")[0].log_probs
+    def policy(self) -> SampleAdaptive:
+        """There is one if there are `routes`."""
+        assert isinstance(self.served, SampleAdaptive)
+        return self.served
 
     @property
-    def exit_scores(self) -> np.ndarray:
-        """Each row's least t; empty if the encoder is too shallow for any exit."""
-        scores = least_exit_scores(self.test.recording, self.policy)
-        return scores[np.isfinite(scores)]
+    def routes(self) -> list[Route]:
+        """Those that a threshold decides."""
+        adapts = isinstance(self.served, SampleAdaptive)
+        return chosen_routes(self.recording.chains, self.policy) if adapts else []
 
-    def varied(self, **thresholds: float | None) -> SampleAdaptive:
-        return self.policy.model_copy(update=thresholds)
+    def thresholds(self, route: Route) -> np.ndarray:
+        return thresholds(self.recording, self.policy, route, _SWEEP)
 
-    def exit_thresholds(self) -> np.ndarray:
-        scores = self.exit_scores
-        return np.quantile(scores, _SWEEP) if len(scores) else np.array([0.0, 1.0])
-
-    def enhance_thresholds(self) -> np.ndarray:
-        return np.quantile(log_enhance_score(self.last_head), _SWEEP)
+    def curve(self, policies: Sequence[Policy]) -> np.ndarray:
+        """Mean GFLOPs, and accuracy: (2, policies)."""
+        points = []
+        for policy in policies:
+            outcome = self.recording.replay(policy)
+            flops = self.recording.flops(policy, outcome).mean()
+            points.append((flops / 1e9, np.mean(outcome.classes == self.test.truth)))
+        return np.transpose(points)
 
 
 def shares_by_threshold(figure: Figure, subject: Subject) -> None:
-    sweeps = [
-        ("exit_threshold", subject.exit_thresholds(), "T1 (exit threshold)"),
-        ("enhance_threshold", subject.enhance_thresholds(), "log10 T2 (enhance threshold)"),
-    ]
-    for axes, (name, values, label) in zip(figure.subplots(1, 2), sweeps, strict=True):
-        outcomes = [subject.test.recording.replay(subject.varied(**{name: v})) for v in values]
-        shares = [[outcome.share(route) for outcome in outcomes] for route in _COLOURS]
-        axes.stackplot(
-            values, shares, labels=list(_COLOURS), colors=list(_COLOURS.values()), alpha=0.8
-        )
-        _mark(axes, getattr(subject.policy, name))
-        axes.set(xlabel=label, ylabel="share of test rows")
+    panels = figure.subplots(1, len(subject.routes), squeeze=False)[0]
+    shown = [route for route in _COLOURS if route in (*subject.routes, "full")]
+    colours = [_COLOURS[route] for route in shown]
+    for axes, route in zip(panels, subject.routes, strict=True):
+        values = subject.thresholds(route)
+        policies = [subject.policy.with_threshold(route, value) for value in values]
+        outcomes = [subject.recording.replay(policy) for policy in policies]
+        shares = [[outcome.share(route) for outcome in outcomes] for route in shown]
+        axes.stackplot(values, shares, labels=shown, colors=colours, alpha=0.8)
+        _mark(axes, subject.policy.threshold(route))
+        axes.set(xlabel=_SCORE_NAMES[route])
         axes.margins(0)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    panels[0].set(ylabel="share of test rows")
     figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False
     )
 
 
 def accuracy_by_cost(figure: Figure, subject: Subject) -> None:
-    axes, recording = figure.subplots(), subject.test.recording
+    axes, policy, moved = figure.subplots(), subject.policy, subject.routes[0]
+    variants = {f"as the {moved} threshold moves": policy}
+    if "enhanced" in subject.routes[1:]:
+        quarter = thresholds(subject.recording, policy, "enhanced", [0.25])[0]
+        variants["with no enhancer"] = policy.with_threshold("enhanced", None)
+        variants["enhancing the least sure quarter"] = policy.with_threshold("enhanced", quarter)
+    for label, variant in variants.items():
+        policies = [variant.with_threshold(moved, value) for value in subject.thresholds(moved)]
+        axes.plot(*subject.curve(policies), label=label, linewidth=1.3)
+    axes.plot(*subject.curve([policy]), "k*", markersize=11, label="paper")
+    _against_full(axes, subject)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
 
-    def position(policy: SampleAdaptive | FullDepth) -> tuple[float, float]:
-        outcome = recording.replay(policy)
-        accuracy = np.mean(outcome.classes == subject.test.truth)
-        return recording.flops(policy, outcome).mean() / 1e9, accuracy
 
-    for label, threshold in [
-        ("no enhancer", None),
-        ("T2 as calibrated", subject.policy.enhance_threshold),
-        ("T2 enhancing the least sure quarter", subject.enhance_thresholds()[len(_SWEEP) // 4]),
-    ]:
-        curve = [
-            position(subject.varied(exit_threshold=value, enhance_threshold=threshold))
-            for value in subject.exit_thresholds()
-        ]
-        axes.plot(*zip(*curve, strict=True), label=label, linewidth=1.3)
-    axes.plot(*position(subject.policy), "k*", markersize=11, label="paper")
-    axes.plot(*position(FullDepth()), "ks", fillstyle="none", label="full")
+def exit_rules(figure: Figure, subject: Subject) -> None:
+    axes, recording = figure.subplots(), subject.recording
+    for name, policy in every_rule(recording, subject.policy.window).items():
+        axes.plot(*subject.curve(depth_sweep(recording, policy, 16)), label=name, linewidth=1.2)
+    axes.plot(*subject.curve(fixed_depths(recording)), "k.--", lw=1, label="stop at layer k")
+    _against_full(axes, subject)
+    figure.legend(loc="outside upper center", ncols=5, frameon=False)
+
+
+def _against_full(axes: Axes, subject: Subject) -> None:
+    full = full_depth(subject.recording.chains)
+    axes.plot(*subject.curve([full]), "ks", fillstyle="none", label="full")
     # Without a yardstick, the axis would stretch a few rows' difference over the whole plot.
-    correct = recording.replay(FullDepth()).classes == subject.test.truth
+    correct = subject.recording.replay(full).classes == subject.test.truth
     low, high = proportion("accuracy", correct)["accuracy_interval"]
     axes.axhspan(low, high, color="0.92", zorder=0, label="full's 95% interval")
     axes.set(xlabel="mean GFLOPs a text", ylabel="test accuracy")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
 
 
 def exits_by_layer(figure: Figure, subject: Subject) -> None:
     axes, outcome = figure.subplots(), subject.outcome
     counts = np.bincount(outcome.stopped_at, minlength=len(outcome.steps))
-    layers = [step.layer for step in outcome.steps]
+    layers = outcome.layers_by_step
     for route, colour in _COLOURS.items():
-        chosen = [index for index, step in enumerate(outcome.steps) if step.route == route]
+        chosen = [i for i, step in enumerate(outcome.steps) if step.route == route and step.head]
         if chosen:
-            bars = axes.bar([layers[i] for i in chosen], counts[chosen], color=colour, label=route)
+            bars = axes.bar(layers[chosen], counts[chosen], color=colour, label=route)
             axes.bar_label(bars, [str(count or "") for count in counts[chosen]])
     axes.set(xlabel="layers run", ylabel="test rows", xticks=layers)
-    axes.legend(frameon=False, loc="upper left")
+    figure.legend(loc="outside upper center", ncols=5, frameon=False)
 
 
 def score_distributions(figure: Figure, subject: Subject) -> None:
+    recording, policy = subject.recording, subject.policy
     panels = [
-        (probability_norm(subject.last_head), "‖P‖₂ (Eq. 7)", None),
-        (subject.exit_scores, "least t (Eq. 16)", subject.policy.exit_threshold),
-        (
-            log_enhance_score(subject.last_head),
-            "log10 score (Eq. 18)",
-            subject.policy.enhance_threshold,
-        ),
+        (route_scores(recording, policy, route), _SCORE_NAMES[route], policy.threshold(route))
+        for route in subject.routes
     ]
-    for axes, (values, label, threshold) in zip(figure.subplots(1, 3), panels, strict=True):
+    panels.append((probability_norm(recording.answers("full")[0].log_probs), "‖P‖₂ (Eq. 7)", None))
+    for axes, (values, label, threshold) in zip(
+        figure.subplots(1, len(panels)), panels, strict=True
+    ):
         # Rounded, because a spread near float precision cannot be cut into bins.
-        axes.hist(values.round(9), bins=40, color=_COLOURS["full"])
+        axes.hist(values[np.isfinite(values)].round(9), bins=40, color=_COLOURS["full"])
         _mark(axes, threshold)
         axes.set(xlabel=label)
-        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_locator(MaxNLocator(3))
     figure.axes[0].set(ylabel="test rows")
 
 
@@ -178,19 +206,24 @@ def _printable(label: str) -> str:
 
 
 CAPTIONS: dict[Callable[[Figure, Subject], None], str] = {
-    accuracy_by_cost: "Accuracy against FLOPs as T1 moves, for three T2 (the paper's Fig. 6).",
-    shares_by_threshold: "The routes' shares as one threshold moves (the paper's Fig. 5).",
+    accuracy_by_cost: "Accuracy against FLOPs as the thresholds move (the paper's Fig. 6).",
+    exit_rules: "Every exit rule on this model's heads, with no enhancer and no model in front.",
+    shares_by_threshold: "The routes' shares as the threshold on one score moves (the paper's Fig. 5).",
     exits_by_layer: "Where test rows stop at the paper point. The enhancer's layers come last.",
-    score_distributions: "Three measures of difficulty, with the calibrated thresholds dashed.",
+    score_distributions: "Measures of difficulty. Rows left of a dashed threshold take its route.",
     confusion: "True against predicted class at the paper point, for up to 30 common classes.",
 }
 
 
 def draw_all(subject: Subject, folder: Path) -> None:
+    """Those that the method gives a meaning to."""
+    plots = list(CAPTIONS) if subject.routes else [confusion]
+    if subject.routes and not subject.recording.answers("exit"):
+        plots.remove(exit_rules)
     folder.mkdir()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for plot in CAPTIONS:
+        for plot in plots:
             figure = Figure(figsize=(8.5, 3.3), layout="constrained")
             plot(figure, subject)
             figure.savefig(folder / f"{plot.__name__}.svg", metadata={"Date": None})

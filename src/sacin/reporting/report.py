@@ -23,8 +23,9 @@ def render_report(metrics: dict[str, Any], plots: Path, **sections: Any) -> str:
         "count": "{:,.0f}".format,
     }
     figures = {
-        caption: base64.b64encode((plots / f"{plot.__name__}.svg").read_bytes()).decode()
+        caption: base64.b64encode(path.read_bytes()).decode()
         for plot, caption in CAPTIONS.items()
+        if (path := plots / f"{plot.__name__}.svg").exists()
     }
     template = environment.get_template("report.html.jinja")
     return template.render(metrics=metrics, answer=answer(metrics), figures=figures, **sections)

@@ -64,7 +64,8 @@ def new_run(name: str, experiment: str, store: Path) -> Iterator[str]:
 
 def log_origin(origin: dict[str, Any]) -> None:
     """The settings, data and code that made the model, with `auto` as it was settled."""
-    settled = {"model.backbone": origin["backbone"], "model.max_length": origin["max_length"]}
+    settled = {f"model.{name}": facts["name"] for name, facts in origin["chains"].items()}
+    settled["model.max_length"] = list(origin["chains"].values())[-1]["max_length"]
     mlflow.log_params(dict(flatten(origin["settings"]), dataset=origin["data"]["name"]) | settled)
     mlflow.set_tags(
         {"data_sha256": origin["data"]["sha256"], "sacin_version": origin["code"]["sacin"]}

@@ -1,12 +1,16 @@
-"""Operating points, and fitting the paper's thresholds to target shares."""
+"""Operating points, and fitting thresholds to target shares."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from pydantic import BaseModel
 
 from sacin.config import CalibrateSettings
-from sacin.routing.policies import FullDepth, Policy, SampleAdaptive
+from sacin.routing.ladder import FRONT_ROUTES, Chain, Route, all_steps
+from sacin.routing.policies import Policy, SampleAdaptive, full_depth
 from sacin.routing.recording import Recording
-from sacin.routing.scores import log_enhance_score
+from sacin.routing.rules import exit_rule
+from sacin.routing.scores import chance_of_others, log_enhance_score
 
 
 class Target(BaseModel, frozen=True):
@@ -28,51 +32,84 @@ class Point(BaseModel, frozen=True):
         return [target.warning for target in self.targets.values() if target.warning]
 
 
-def fit_points(recording: Recording, settings: CalibrateSettings) -> dict[str, Point]:
-    return {"paper": fit_paper_point(recording, settings), "full": Point(policy=FullDepth())}
+def fit_points(
+    recording: Recording, settings: CalibrateSettings, rule: str, adaptive: bool = True
+) -> dict[str, Point]:
+    full = Point(policy=full_depth(recording.chains))
+    policy = unfitted(recording.chains, rule, settings.window)
+    if not (routes := chosen_routes(recording.chains, policy)):
+        return {"paper": full, "full": full}
+    if not adaptive:
+        above_every_score = recording.shape[1] + 1.0
+        paper = Point(policy=policy.with_threshold("enhanced", above_every_score))
+    else:
+        paper = fit_shares(recording, policy, _ranges(routes, settings))
+    return {"paper": paper, "full": full}
 
 
-def fit_paper_point(recording: Recording, settings: CalibrateSettings) -> Point:
-    """T1 first, then T2 among the rows that do not exit. Each aims at the middle of its range."""
-    (last,) = recording.answers("full")
-    rows = len(last.log_probs)
-    policy = SampleAdaptive(first_layer=max(1, last.step.layer // 2), window=settings.window)
-
-    enhance_aim = sum(settings.enhance_share) / 2
-    exit_aim = min(sum(settings.exit_share) / 2, 1 - enhance_aim)
-    exit_scores = least_exit_scores(recording, policy)
-    can_exit = exit_scores[np.isfinite(exit_scores)]
-    exit_threshold = _threshold(can_exit, rows, settings.exit_share, exit_aim) or 0.0
-
-    can_enhance = log_enhance_score(last.log_probs)[exit_scores >= exit_threshold]
-    enhance_threshold = _threshold(can_enhance, rows, settings.enhance_share, enhance_aim)
-
-    policy = policy.model_copy(
-        update={"exit_threshold": exit_threshold, "enhance_threshold": enhance_threshold}
+def unfitted(chains: Sequence[Chain], rule: str, window: int) -> SampleAdaptive:
+    """It reads every model in front and the heads that `rule` needs, and stops no row early."""
+    fronts = {chain.last_step.route: 0.0 for chain in chains[:-1]}
+    if rule == "none":
+        return SampleAdaptive(front_thresholds=fronts, exit_rule=None)
+    first_layer = exit_rule(rule, window).first_layer(chains[-1].last_step.layer)
+    return SampleAdaptive(
+        front_thresholds=fronts, exit_rule=rule, first_layer=first_layer, window=window
     )
-    outcome = recording.replay(policy)
-    too_shallow = (
-        f"an encoder of {last.step.layer} layers has no inner layer at which a window of "
-        f"{settings.window} heads is full"
-    )
-    too_few_left = f"only {len(can_enhance)} of {rows} rows reach the last layer"
-    targets = {
-        route: _target(route, outcome.share(route), bounds, rows, len(eligible), shortage)
-        for route, bounds, eligible, shortage in [
-            ("exit", settings.exit_share, can_exit, too_shallow),
-            ("enhanced", settings.enhance_share, can_enhance, too_few_left),
-        ]
-    }
-    return Point(policy=policy, targets=targets)
 
 
-def least_exit_scores(recording: Recording, policy: SampleAdaptive) -> np.ndarray:
-    """Each row's lowest t over the inner layers: it exits if and only if this is under T1."""
+def chosen_routes(chains: Sequence[Chain], policy: SampleAdaptive) -> list[Route]:
+    """Those that a threshold decides, in the order in which a row meets them."""
+    routes = list(policy.front_thresholds)
+    if policy.exit_rule:
+        routes.append("exit")
+    if any(step.route == "enhanced" for step in all_steps(chains)):
+        routes.append("enhanced")
+    return routes
+
+
+def route_scores(recording: Recording, policy: SampleAdaptive, route: Route) -> np.ndarray:
+    """A row that gets as far takes `route` if and only if its score is under the threshold."""
+    if route in FRONT_ROUTES:
+        return chance_of_others(recording.answers(route)[0].log_probs)
+    if route == "enhanced":
+        return log_enhance_score(recording.answers("full")[0].log_probs)
     answers = [answer for answer in recording.answers("exit") if policy.reads(answer.step)]
     least = np.full(recording.shape[0], np.inf)
     for seen in range(1, len(answers) + 1):
-        least = np.minimum(least, policy.exit_score(answers[:seen]))
+        least = np.minimum(least, policy.exits.doubt(answers[:seen]))
     return least
+
+
+def fit_shares(
+    recording: Recording, policy: SampleAdaptive, ranges: dict[Route, tuple[float, float]]
+) -> Point:
+    """Each threshold in turn, among the rows still running. Each aims at its range's middle."""
+    rows = recording.shape[0]
+    aims = {route: sum(bounds) / 2 for route, bounds in ranges.items()}
+    running, targets = np.ones(rows, bool), {}
+    for route, bounds in ranges.items():
+        scores = route_scores(recording, policy, route)
+        eligible = scores[running & np.isfinite(scores)]
+        aim = min(aims.pop(route), running.mean() - sum(aims.values()))
+        threshold = _threshold(eligible, rows, bounds, aim)
+        policy = policy.with_threshold(route, threshold)
+        taken = running & (scores < (-np.inf if threshold is None else threshold))
+        shortage = f"only {running.sum()} of {rows} rows get as far"
+        if len(eligible) < running.sum():
+            depth = recording.chains[-1].last_step.layer
+            shortage = f"an encoder of {depth} layers has too few inner heads for this rule"
+        targets[str(route)] = _target(route, taken.mean(), bounds, rows, len(eligible), shortage)
+        running &= ~taken
+    return Point(policy=policy, targets=targets)
+
+
+def _ranges(routes: list[Route], settings: CalibrateSettings) -> dict[Route, tuple[float, float]]:
+    """The models in front have equal parts of their share."""
+    fronts = max(1, sum(route in FRONT_ROUTES for route in routes))
+    low, high = settings.front_share
+    own = {"exit": settings.exit_share, "enhanced": settings.enhance_share}
+    return {route: own.get(route, (low / fronts, high / fronts)) for route in routes}
 
 
 def _threshold(

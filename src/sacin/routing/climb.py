@@ -29,6 +29,7 @@ class Outcome:
     """Where each row stopped, and with what answer."""
 
     steps: list[Step]  # the whole ladder
+    layers_by_step: np.ndarray  # run by a row that stops there, with the chains before its own
     stopped_at: np.ndarray  # index into `steps`
     log_probs: np.ndarray
     truncated: np.ndarray
@@ -43,7 +44,7 @@ class Outcome:
 
     @property
     def layers(self) -> np.ndarray:
-        return np.array([step.layer for step in self.steps])[self.stopped_at]
+        return self.layers_by_step[self.stopped_at]
 
     def share(self, route: str) -> float:
         return float(np.mean(self.routes == route))
@@ -61,15 +62,23 @@ def climb(
     `batches` groups the given rows for a chain. `run_each` is a `map`, and may use threads,
     because each batch writes only its own rows.
     """
-    rows = shape[0]
-    outcome = Outcome(all_steps(chains), np.full(rows, -1), np.empty(shape), np.zeros(rows, bool))
+    rows, steps = shape[0], all_steps(chains)
+    layers = np.array([step.layer for step in steps])
+    outcome = Outcome(steps, layers, np.full(rows, -1), np.empty(shape), np.zeros(rows, bool))
     first_step = 0
     for chain in chains:
-        work = batches(chain, np.flatnonzero(outcome.stopped_at < 0))
-        steps = range(first_step, first_step + len(chain.steps))
-        list(run_each(lambda batch, steps=steps: _climb_chain(batch, steps, policy, outcome), work))
-        first_step = steps.stop
+        own = range(first_step, first_step + len(chain.steps))
+        first_step = own.stop
+        if takes(policy, chain):
+            work = batches(chain, np.flatnonzero(outcome.stopped_at < 0))
+            list(run_each(lambda batch, own=own: _climb_chain(batch, own, policy, outcome), work))
+            layers[own.stop :] += chain.steps[-1].layer
     return outcome
+
+
+def takes(policy: Policy, chain: Chain) -> bool:
+    """A chain none of whose heads would be read never runs."""
+    return any(map(policy.reads, chain.steps))
 
 
 def _climb_chain(batch: Batch, steps: range, policy: Policy, outcome: Outcome) -> None:
@@ -84,7 +93,7 @@ def _climb_chain(batch: Batch, steps: range, policy: Policy, outcome: Outcome) -
         stops = policy.stops(answers) | (index == len(outcome.steps) - 1)
         if stops.any():
             outcome.stopped_at[batch.rows[stops]] = index
-            outcome.log_probs[batch.rows[stops]] = answers[-1].log_probs[stops]
+            outcome.log_probs[batch.rows[stops]] = policy.verdict(answers)[stops]
             if stops.all():
                 break
             answers = [answer.take(~stops) for answer in answers]

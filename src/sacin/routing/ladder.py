@@ -6,7 +6,8 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
-Route = Literal["exit", "full", "enhanced"]
+Route = Literal["tiny", "small", "exit", "full", "enhanced"]
+FRONT_ROUTES: tuple[Route, ...] = ("tiny", "small")
 # These become file names, so they must not lead out of the model folder.
 Name = Annotated[str, Field(pattern=r"^\w[\w.]*$")]
 
@@ -23,7 +24,7 @@ class Step(BaseModel, frozen=True):
 
     name: str
     block: Part
-    head: Part
+    head: Part | None
     layer: int  # Transformer layers of its chain that have run, this one included
     route: Route  # of a row that stops here
     corrects: str | None = None  # the head's logits are added to those of this earlier step
@@ -36,13 +37,30 @@ class Chain(BaseModel, frozen=True):
     embeddings: Part
     steps: tuple[Step, ...]
 
+    @property
+    def last_step(self) -> Step:
+        """Before any enhancer."""
+        return [step for step in self.steps if step.route != "enhanced"][-1]
+
+    @property
+    def is_tiny(self) -> bool:
+        return self.steps[-1].route == "tiny"
+
+    @property
+    def parts(self) -> list[str]:
+        parts = [
+            self.embeddings,
+            *(part for step in self.steps for part in (step.block, step.head)),
+        ]
+        return list(dict.fromkeys(part.name for part in parts if part))
+
 
 class Answer(NamedTuple):
     """What one head said of some rows."""
 
     step: Step
     log_probs: np.ndarray  # (rows, classes)
-    scalar: np.ndarray | None  # (rows,): the enhancer's halting logit
+    scalar: np.ndarray | None  # (rows,): the exit unit's logit, or the enhancer's for halting
 
     def take(self, rows: np.ndarray) -> "Answer":
         scalar = None if self.scalar is None else self.scalar[rows]

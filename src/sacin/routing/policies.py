@@ -4,51 +4,104 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
-from sacin.routing.ladder import Answer, Step
-from sacin.routing.scores import log_enhance_score, normalised_entropy
+from sacin.routing.ladder import FRONT_ROUTES, Answer, Chain, Route, Step
+from sacin.routing.rules import RULES, ExitRule, exit_rule
+from sacin.routing.scores import chance_of_others, log_enhance_score
 
 
-class FullDepth(BaseModel, frozen=True):
-    """Every row takes the whole backbone and its last head."""
+def _known(rule: str) -> str:
+    if rule not in RULES:
+        raise ValueError(f"'{rule}' is none of {', '.join(RULES)}")
+    return rule
 
-    rule: Literal["full"] = "full"
 
-    def reads(self, step: Step) -> bool:
-        return step.route == "full"
-
+class _OneHead(BaseModel, frozen=True):
     def stops(self, answers: Sequence[Answer]) -> np.ndarray:
         return np.ones(len(answers[-1].log_probs), bool)
 
+    def verdict(self, answers: Sequence[Answer]) -> np.ndarray:
+        return answers[-1].log_probs
+
+
+class FullDepth(_OneHead, frozen=True):
+    """Every row takes the whole of one model, and its last head."""
+
+    rule: Literal["full"] = "full"
+    route: Route = "full"
+
+    def reads(self, step: Step) -> bool:
+        return step.route == self.route and step.head is not None
+
+
+def full_depth(chains: Sequence[Chain]) -> FullDepth:
+    """Of the last chain: the backbone, or a tiny model that stands alone."""
+    return FullDepth(route=chains[-1].last_step.route)
+
+
+class StopAt(_OneHead, frozen=True):
+    """Every row stops at one layer of the backbone: the rival of every adaptive rule."""
+
+    rule: Literal["stop_at"] = "stop_at"
+    layer: int
+
+    def reads(self, step: Step) -> bool:
+        return step.route in ("exit", "full") and step.layer == self.layer
+
 
 class SampleAdaptive(BaseModel, frozen=True):
-    """The paper's rule: sure rows exit, and rows still unsure at the last layer are enhanced."""
+    """Sure rows leave at a model in front or at an inner head, and unsure ones are enhanced."""
 
     rule: Literal["sample_adaptive"] = "sample_adaptive"
-    first_layer: int
-    window: int  # λ
+    front_thresholds: dict[Route, float] = {}  # on one minus the top probability
+    exit_rule: Annotated[str, AfterValidator(_known)] | None = "window"
+    first_layer: int = 1
+    window: int = 2  # λ
     exit_threshold: float = 0.0  # T1; at 0 nothing exits
     enhance_threshold: float | None = None  # log10 T2; at None nothing is enhanced
 
+    @property
+    def exits(self) -> ExitRule:
+        assert self.exit_rule is not None
+        return exit_rule(self.exit_rule, self.window)
+
     def reads(self, step: Step) -> bool:
-        return step.route != "exit" or step.layer >= self.first_layer
+        if step.head is None:
+            return False
+        if step.route == "exit":
+            return self.exit_rule is not None and step.layer >= self.first_layer
+        return step.route not in FRONT_ROUTES or step.route in self.front_thresholds
 
     def stops(self, answers: Sequence[Answer]) -> np.ndarray:
-        """For the rows still running, given every answer read so far."""
-        latest = answers[-1]
-        if latest.step.route == "exit":
-            return self.exit_score(answers) < self.exit_threshold
-        if latest.step.route == "full":
+        """For the rows still running, given every answer read so far on this chain."""
+        latest, route = answers[-1].log_probs, answers[-1].step.route
+        if route in FRONT_ROUTES:
+            return chance_of_others(latest) < self.front_thresholds[route]
+        if route == "exit":
+            return self.exits.doubt(answers) < self.exit_threshold
+        if route == "full":
             threshold = -np.inf if self.enhance_threshold is None else self.enhance_threshold
-            return log_enhance_score(latest.log_probs) >= threshold
+            return log_enhance_score(latest) >= threshold
         return _has_halted(answers)
 
-    def exit_score(self, answers: Sequence[Answer]) -> np.ndarray:
-        """t (Eq. 16), or infinity until the window is full."""
-        if len(answers) < self.window:
-            return np.full(len(answers[-1].log_probs), np.inf)
-        return np.sum([normalised_entropy(a.log_probs) for a in answers[-self.window :]], axis=0)
+    def verdict(self, answers: Sequence[Answer]) -> np.ndarray:
+        if answers[-1].step.route == "exit":
+            return self.exits.verdict(answers)
+        return answers[-1].log_probs
+
+    def with_threshold(self, route: Route, value: float | None) -> "SampleAdaptive":
+        """A copy in which the rows that score under `value` take `route`."""
+        if route in FRONT_ROUTES:
+            fronts = self.front_thresholds | {route: value or 0.0}
+            return self.model_copy(update={"front_thresholds": fronts})
+        if route == "exit":
+            return self.model_copy(update={"exit_threshold": value or 0.0})
+        return self.model_copy(update={"enhance_threshold": value})
+
+    def threshold(self, route: Route) -> float | None:
+        by_route = {"exit": self.exit_threshold, "enhanced": self.enhance_threshold}
+        return self.front_thresholds.get(route, by_route.get(route))
 
 
 def _has_halted(answers: Sequence[Answer]) -> np.ndarray:
@@ -58,4 +111,4 @@ def _has_halted(answers: Sequence[Answer]) -> np.ndarray:
     return log_goes_on <= np.log(0.5)
 
 
-Policy = Annotated[FullDepth | SampleAdaptive, Field(discriminator="rule")]
+Policy = Annotated[FullDepth | StopAt | SampleAdaptive, Field(discriminator="rule")]

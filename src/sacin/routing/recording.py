@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from sacin.routing.climb import HeadOutput, Outcome, climb
+from sacin.routing.climb import HeadOutput, Outcome, climb, takes
 from sacin.routing.ladder import Answer, Chain, Step, all_steps
 from sacin.routing.policies import Policy
 from sacin.routing.scores import log_softmax
@@ -30,16 +30,23 @@ class Recording:
 
     @property
     def shape(self) -> tuple[int, int]:
-        rows, classes = self.arrays[f"logits.{self.chains[0].steps[0].name}"].shape
+        rows, classes = self.arrays[f"logits.{self.chains[0].last_step.name}"].shape
         return rows, classes
 
     def tokens(self, chain: Chain) -> np.ndarray:
         return self.arrays[f"tokens.{chain.name}"]
 
     def answers(self, route: str) -> list[Answer]:
-        """The backbone's inner heads (`exit`), or its last one (`full`), on all rows."""
-        steps = [step for step in all_steps(self.chains) if step.route == route]
-        return [Answer(s, log_softmax(self.arrays[f"logits.{s.name}"]), None) for s in steps]
+        """What the heads of one route, other than `enhanced`, said of all rows."""
+        return [
+            Answer(
+                step,
+                log_softmax(self.arrays[f"logits.{step.name}"]),
+                self.arrays.get(f"scalar.{step.name}"),
+            )
+            for step in all_steps(self.chains)
+            if step.route == route and step.head
+        ]
 
     def replay(self, policy: Policy) -> Outcome:
         return climb(
@@ -51,8 +58,11 @@ class Recording:
         total = np.zeros(self.shape[0])
         in_order = [(chain, step) for chain in self.chains for step in chain.steps]
         for index, (chain, step) in enumerate(in_order):
-            parts = [step.block, step.head] if policy.reads(step) else [step.block]
-            cost = sum(np.polyval(part.flops[::-1], self.tokens(chain)) for part in parts)
+            if not takes(policy, chain):
+                continue
+            parts = [step.block, step.head if policy.reads(step) else None]
+            parts += [chain.embeddings] if step is chain.steps[0] else []
+            cost = sum(np.polyval(part.flops[::-1], self.tokens(chain)) for part in parts if part)
             total += cost * (outcome.stopped_at >= index)
         return total
 

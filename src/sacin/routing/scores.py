@@ -25,3 +25,8 @@ def log_enhance_score(log_probs: np.ndarray) -> np.ndarray:
     """log10 of Eq. 18's score, whose product overflows with many classes. Higher is surer."""
     log_product = np.log10(np.exp(log_probs) + SCORE_OFFSET).sum(-1)
     return -np.log10(np.log10(log_probs.shape[-1])) - log_product
+
+
+def chance_of_others(log_probs: np.ndarray) -> np.ndarray:
+    """One minus the top probability, as a sum, so that sure rows do not tie at zero."""
+    return np.exp(np.partition(log_probs, -1)[:, :-1]).sum(-1)

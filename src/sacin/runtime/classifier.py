@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,10 +17,11 @@ from sacin.routing.climb import Outcome
 from sacin.routing.ladder import Chain
 from sacin.runtime.addresses import model_folder
 from sacin.runtime.backend import Backend
+from sacin.runtime.hashing import Hasher
 from sacin.runtime.manifest import Manifest
 from sacin.runtime.onnx_backend import OnnxBackend
 from sacin.runtime.scheduler import Engine, Scheduler
-from sacin.runtime.tokens import Text, read_tokenizer
+from sacin.runtime.tokens import Subwords, Text
 
 log = logging.getLogger(__name__)
 
@@ -116,24 +117,34 @@ def load(
         raise SacinError(f"there is no back end '{backend}' for the device '{device}'")
     if threads is not None and threads < 1:
         raise SacinError("threads must be at least 1")
-    threads = threads or usable_cpus()
-    os.environ.setdefault("RAYON_NUM_THREADS", str(threads))  # the tokenizer's only switch
     if manifest.calibrated_on not in (None, backend):
         log.warning(
             "the points were fitted on the %s back end, so on %s their shares are uncertified",
             manifest.calibrated_on,
             backend,
         )
-    engines = {
-        c.name: _engine(folder / c.name, c, backend, device, threads) for c in manifest.chains
-    }
-    return Classifier(manifest, Scheduler(manifest.chains, engines, len(manifest.labels)))
+    scheduler = open_ladder(folder, manifest.chains, len(manifest.labels), threads, backend, device)
+    return Classifier(manifest, scheduler)
 
 
 def load_as_configured(folder: Path, settings: Settings) -> Classifier:
     """`device` applies to the torch back end alone: a GPU may train what a CPU will serve."""
     device = settings.device if settings.backend == "torch" else "cpu"
     return load(folder, threads=settings.threads, device=device, backend=settings.backend)
+
+
+def open_ladder(
+    folder: Path,
+    chains: Sequence[Chain],
+    classes: int,
+    threads: int | None,
+    backend: BackendName,
+    device: str,
+) -> Scheduler:
+    threads = threads or usable_cpus()
+    os.environ.setdefault("RAYON_NUM_THREADS", str(threads))  # the tokenizer's only switch
+    engines = {c.name: _engine(folder / c.name, c, backend, device, threads) for c in chains}
+    return Scheduler(chains, engines, classes)
 
 
 def _engine(folder: Path, chain: Chain, name: BackendName, device: str, threads: int) -> Engine:
@@ -145,8 +156,8 @@ def _engine(folder: Path, chain: Chain, name: BackendName, device: str, threads:
             require_extra("torch", "The torch back end")
             from sacin.runtime.torch_backend import TorchBackend
 
-            backend = TorchBackend(folder, device, threads)
-        return Engine(read_tokenizer(folder), backend)
+            backend = TorchBackend(folder, chain, device, threads)
+        return Engine((Hasher if chain.is_tiny else Subwords).load(folder), backend)
     except SacinError:
         raise
     except Exception as error:  # ONNX Runtime and tokenizers have no narrower base class

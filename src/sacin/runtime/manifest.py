@@ -12,7 +12,7 @@ from sacin.routing.calibration import Point
 from sacin.routing.ladder import Chain
 from sacin.routing.policies import FullDepth
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "model.json"
 
 

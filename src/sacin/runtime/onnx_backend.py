@@ -8,21 +8,22 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 
+from sacin.nn.packing import PACKED_FILE
 from sacin.routing.ladder import Chain
 
 
 class OnnxBackend:
     """Sessions are single-threaded and workers share them: a thread pool each is far slower."""
 
-    batch_tokens = 384  # small enough for the activations to stay in a core's cache
-
     def __init__(self, folder: Path, chain: Chain, threads: int) -> None:
         self.workers = threads
-        parts = [chain.embeddings, *(p for step in chain.steps for p in (step.block, step.head))]
-        names = list(dict.fromkeys(part.name for part in parts))
+        # Small enough for the activations to stay in a core's cache.
+        self.batch_tokens = 1536 if chain.is_tiny else 384
+        names = chain.parts
+        packed = (folder / PACKED_FILE).read_bytes() if (folder / PACKED_FILE).exists() else None
         _share_one_arena()
         with ThreadPoolExecutor(threads) as pool:
-            sessions = pool.map(_session, [folder / f"{name}.onnx" for name in names])
+            sessions = pool.map(lambda name: _session(folder / f"{name}.onnx", packed), names)
         self._sessions = {
             name: (session, [node.name for node in session.get_inputs()])
             for name, session in zip(names, sessions, strict=True)
@@ -48,8 +49,12 @@ def _share_one_arena() -> None:
     ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
 
 
-def _session(path: Path) -> ort.InferenceSession:
+def _session(path: Path, packed: bytes | None) -> ort.InferenceSession:
     options = ort.SessionOptions()
+    if packed:  # by path, ONNX Runtime would refuse the links that a DVC cache can leave
+        options.add_external_initializers_from_files_in_memory(
+            [PACKED_FILE], [packed], [len(packed)]
+        )
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it keeps a plan for each shape, and shapes rarely repeat
     options.log_severity_level = 3

@@ -5,14 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from sacin.routing.climb import HeadOutput, Outcome, climb
 from sacin.routing.ladder import Chain, Step
 from sacin.routing.policies import Policy
 from sacin.routing.recording import Recording
 from sacin.runtime.backend import Backend
-from sacin.runtime.tokens import Text, Tokens, tokenize
+from sacin.runtime.tokens import Reader, Text, Tokens
 
 Result = TypeVar("Result")
 
@@ -20,7 +19,7 @@ Result = TypeVar("Result")
 class Engine(NamedTuple):
     """What runs one chain."""
 
-    tokenizer: Tokenizer
+    reader: Reader
     backend: Backend
 
 
@@ -40,12 +39,13 @@ class LiveBatch:
 
     def advance(self, step: Step) -> None:
         if self._hidden is None:
-            padded = self._tokens.padded(self._members)
-            ids, segments, self._mask = map(self._backend.to_device, padded)
-            (self._hidden,) = self._backend.run(self._chain.embeddings.name, ids, segments)
+            padded = [array for array in self._tokens.padded(self._members) if array is not None]
+            ids, segments, self._mask, *words = map(self._backend.to_device, padded)
+            (self._hidden,) = self._backend.run(self._chain.embeddings.name, ids, segments, *words)
         (self._hidden,) = self._backend.run(step.block.name, self._hidden, self._mask)
 
     def read(self, step: Step) -> HeadOutput:
+        assert step.head is not None
         outputs = self._backend.run(step.head.name, self._hidden, self._mask)
         logits, *scalar = map(self._backend.to_host, outputs)
         return logits, scalar[0] if scalar else None
@@ -101,8 +101,8 @@ class Scheduler:
         return Recording(self._chains, arrays)
 
     def _batches(self, chain: Chain, texts: Sequence[Text], rows: np.ndarray) -> list[LiveBatch]:
-        tokenizer, backend = self._engines[chain.name]
-        tokens = tokenize(tokenizer, [texts[row] for row in rows])
+        reader, backend = self._engines[chain.name]
+        tokens = reader([texts[row] for row in rows.tolist()])
         groups = group_by_length(tokens.lengths, backend.batch_tokens, backend.workers)
         return [LiveBatch(chain, backend, tokens, group, rows[group]) for group in groups]
 
@@ -119,6 +119,8 @@ def _record(batch: LiveBatch, chain: Chain) -> dict[str, np.ndarray]:
     arrays = {f"tokens.{chain.name}": batch.lengths, f"truncated.{chain.name}": batch.truncated}
     for step in chain.steps:
         batch.advance(step)
+        if step.head is None:
+            continue
         arrays[f"logits.{step.name}"], scalar = batch.read(step)
         if scalar is not None:
             arrays[f"scalar.{step.name}"] = scalar

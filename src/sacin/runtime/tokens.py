@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from tokenizers import Tokenizer
 
 Text = str | tuple[str, str]
 
-TOKENIZER_FILE = "tokenizer.json"
 # Tokenizers read a whole text before they cut it, so a huge one is first cut by characters.
 MAX_CHARACTERS_PER_TOKEN = 100
 # An encoding takes far more memory than its ids, so only this many exist at once.
@@ -23,44 +24,70 @@ class Padded(NamedTuple):
     ids: np.ndarray
     segments: np.ndarray
     mask: np.ndarray
+    words: np.ndarray | None = None  # for a tiny model, the projections that `ids` index
 
 
 @dataclass(frozen=True)
 class Tokens:
-    ids: list[list[int]]
-    segments: list[list[int]]
+    """`ids` and `segments` hold all the rows, end to end."""
+
+    ids: np.ndarray
+    segments: np.ndarray
     lengths: np.ndarray
     truncated: np.ndarray
 
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return self.lengths.cumsum() - self.lengths
+
     def padded(self, rows: np.ndarray) -> Padded:
-        lengths = self.lengths[rows]
-        mask = np.arange(lengths.max()) < lengths[:, None]
-        ids, segments = np.zeros((2, *mask.shape), np.int64)
-        ids[mask] = [token for row in rows for token in self.ids[row]]
-        segments[mask] = [segment for row in rows for segment in self.segments[row]]
+        places = np.arange(self.lengths[rows].max())
+        mask = places < self.lengths[rows, None]
+        positions = (self._starts[rows, None] + places) * mask
+        ids, segments = (a[positions].astype(np.int64) * mask for a in (self.ids, self.segments))
         return Padded(ids, segments, mask.astype(np.float32))
 
 
-def read_tokenizer(folder: Path) -> Tokenizer:
-    return Tokenizer.from_buffer((folder / TOKENIZER_FILE).read_bytes())
+class Reader(Protocol):
+    """A chain's way from raw text to its first part's inputs."""
+
+    def __call__(self, texts: Sequence[Text]) -> Tokens: ...
+    def save(self, folder: Path) -> None: ...
 
 
-def tokenize(tokenizer: Tokenizer, texts: Sequence[Text]) -> Tokens:
-    """`tokenizer` must have truncation enabled, and no padding."""
-    assert tokenizer.truncation is not None
-    limit = tokenizer.truncation["max_length"] * MAX_CHARACTERS_PER_TOKEN
-    ids, segments, truncated = [], [], []
-    for start in range(0, len(texts), _TEXTS_PER_CALL):
-        whole = texts[start : start + _TEXTS_PER_CALL]
-        encodings = tokenizer.encode_batch_fast([_readable(text, limit) for text in whole])
-        for text, encoding in zip(whole, encodings, strict=True):
-            ids.append(encoding.ids)
-            segments.append(encoding.type_ids)
-            characters = len(text) if isinstance(text, str) else max(map(len, text))
-            truncated.append(characters > limit or bool(encoding.overflowing))
-    return Tokens(
-        ids, segments, np.array([len(row) for row in ids], int), np.array(truncated, bool)
-    )
+class Subwords:
+    """An encoder's tokenizer, which must have truncation enabled and no padding."""
+
+    FILE_NAME = "tokenizer.json"
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        assert tokenizer.truncation is not None
+        self._tokenizer = tokenizer
+        self._limit = tokenizer.truncation["max_length"] * MAX_CHARACTERS_PER_TOKEN
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(Tokenizer.from_buffer((folder / cls.FILE_NAME).read_bytes()))
+
+    def save(self, folder: Path) -> None:
+        self._tokenizer.save(str(folder / self.FILE_NAME), pretty=False)
+
+    def __call__(self, texts: Sequence[Text]) -> Tokens:
+        ids, segments, truncated, limit = [], [], [], self._limit
+        for start in range(0, len(texts), _TEXTS_PER_CALL):
+            whole = texts[start : start + _TEXTS_PER_CALL]
+            encodings = self._tokenizer.encode_batch_fast([_readable(t, limit) for t in whole])
+            for text, encoding in zip(whole, encodings, strict=True):
+                ids.append(encoding.ids)
+                segments.append(encoding.type_ids)
+                characters = len(text) if isinstance(text, str) else max(map(len, text))
+                truncated.append(characters > limit or bool(encoding.overflowing))
+        return Tokens(
+            np.fromiter(chain.from_iterable(ids), np.int32),
+            np.fromiter(chain.from_iterable(segments), np.int8),
+            np.fromiter(map(len, ids), int),
+            np.array(truncated, bool),
+        )
 
 
 def _readable(text: Text, limit: int) -> Text:

@@ -7,20 +7,22 @@ import numpy as np
 import torch
 
 from sacin.nn.devices import prepare_device
-from sacin.nn.network import Network
+from sacin.nn.saved import load_network
+from sacin.routing.ladder import Chain
 
 
 class TorchBackend:
     workers = 1  # torch spreads each operation over the threads itself
 
-    def __init__(self, folder: Path, device: str, threads: int) -> None:
+    def __init__(self, folder: Path, chain: Chain, device: str, threads: int) -> None:
         self._device = prepare_device(device, threads)
-        self._network = Network.load(folder).to(self._device)
+        network = load_network(folder).to(self._device)
+        self._parts = {name: network.part(name) for name in chain.parts}
         self.batch_tokens = 16384 if self._device.type == "cuda" else 1024
 
     @torch.inference_mode()
     def run(self, part: str, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
-        outputs = self._network.get_submodule(part)(*inputs)
+        outputs = self._parts[part](*inputs)
         return outputs if isinstance(outputs, tuple) else [outputs]
 
     def to_device(self, array: np.ndarray) -> torch.Tensor:

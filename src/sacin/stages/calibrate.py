@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from sacin.config import Settings
+from sacin.methods import design_of
 from sacin.routing.calibration import fit_points
 from sacin.routing.recording import Recording
 from sacin.runtime.manifest import Manifest
@@ -19,7 +20,8 @@ _IN_THE_MODEL = {"method", "seed", "backend", "data", "model", "train", "export"
 def run(exported: Path, logits: Path, model: Path, settings: Settings) -> None:
     manifest = Manifest.load(exported)
     recording = Recording.load(logits / "calibration.npz", manifest.chains)
-    points = fit_points(recording, settings.calibrate)
+    rule = design_of(settings).rule
+    points = fit_points(recording, settings.calibrate, rule, settings.model.adaptive)
     for name, point in points.items():
         for warning in point.warnings:
             log.warning("point %s: %s", name, warning)

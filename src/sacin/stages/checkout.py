@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sacin.config import Settings
+from sacin.config import Settings, changed
 from sacin.data.catalog import catalog
 from sacin.errors import SacinError
 from sacin.runtime.addresses import LOCAL_STORE
@@ -21,19 +21,21 @@ def run_for_entry(name: str, entry: str, settings: Settings) -> Path:
         # `dvc exp run --temp` works in a copy that it deletes; DVC_ROOT is the real checkout.
         "publish": {"store": Path(os.environ.get("DVC_ROOT", ".")) / LOCAL_STORE},
     }
+    if name == "ingest" and (unlabelled := settings.data.unlabelled):
+        settings = changed(settings, {"data.unlabelled": source_of(unlabelled, "data.unlabelled")})
     folder = Path("out") / entry
     run_stage(name, folder, settings, **arguments.get(name, {}))
     return folder
 
 
-def source_of(entry: str) -> str:
+def source_of(entry: str, setting: str = "datasets") -> str:
     """A file must lie where DVC watches, or a change to it would leave a stale model."""
     if entry in catalog():
         return entry
     if is_remote(entry):
         raise SacinError(
             f"DVC would not notice a change to {entry}. Run `dvc import-url {entry} {_WATCHED}/`, "
-            "and list the file's name in datasets"
+            f"and give the file's name in {setting}"
         )
     relative = Path(entry)
     if not relative.is_absolute() and ".." not in relative.parts:
@@ -41,6 +43,6 @@ def source_of(entry: str) -> str:
             if path.is_relative_to(_WATCHED) and path.is_file():
                 return str(path)
     raise SacinError(
-        f"'{entry}' in datasets is neither a file in the folder {_WATCHED}/, where DVC notices "
+        f"'{entry}' in {setting} is neither a file in the folder {_WATCHED}/, where DVC notices "
         f"changes, nor in the catalog ({', '.join(catalog())})"
     )

@@ -13,7 +13,6 @@ from sacin.reporting.plots import Subject, draw_all
 from sacin.reporting.report import render_report
 from sacin.reporting.statistics import proportion
 from sacin.reporting.timing import measure
-from sacin.routing.policies import SampleAdaptive
 from sacin.routing.recording import Recording
 from sacin.runtime.classifier import load_as_configured
 
@@ -30,7 +29,7 @@ def run(
     settings: Settings,
 ) -> None:
     dataset, classifier = Dataset.load(splits), load_as_configured(model, settings)
-    manifest = classifier.manifest
+    manifest, chains = classifier.manifest, classifier.manifest.provenance["chains"]
     floor = pd.read_parquet(profile / "difficulty.parquet").query("split == 'test'")
     test = ScoredRows(
         Recording.load(logits / "test.npz", manifest.chains),
@@ -42,6 +41,7 @@ def run(
     measured = measure(classifier, dataset.texts("test"), test.recording)
     results = {
         "dataset": dataset.summary["name"],
+        "method": manifest.provenance["settings"]["method"],
         "default_point": manifest.default_point,
         "backend": settings.backend,
         "threads": settings.threads or usable_cpus(),
@@ -50,13 +50,15 @@ def run(
             for name, point in manifest.points.items()
         },
         "floor": proportion("accuracy", test.floor_correct),
-        "int8": manifest.provenance["int8"],
+        "int8": chains[manifest.chains[-1].name]["int8"],
+        "chains": {
+            name: {key: facts[key] for key in ("parameters", "bytes", "int8")}
+            for name, facts in chains.items()
+        },
     }
     write_json(metrics, results)
 
-    policy = manifest.points["paper"].policy
-    assert isinstance(policy, SampleAdaptive)
-    draw_all(Subject(test, policy, dataset.all_labels), plots)
+    draw_all(Subject(test, manifest.points["paper"].policy, dataset.all_labels), plots)
     page = render_report(
         results,
         plots,

@@ -1,6 +1,7 @@
 """The stages in order, what each reads and writes, and where that lies in a run's folder."""
 
 import logging
+import shutil
 import time
 from contextlib import ExitStack
 from importlib import import_module
@@ -10,7 +11,6 @@ from typing import Any, NamedTuple
 from sacin.config import Settings
 from sacin.errors import SacinError, require_extra
 from sacin.files import staged
-from sacin.runtime.addresses import LOCAL_STORE
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ LAYOUT = {
     "splits": "splits",
     "validation": "validation.json",
     "profile": "profile",
-    "checkpoint": "checkpoint.safetensors",
+    "checkpoints": ".sacin-checkpoints",
     "trained": "trained",
     "history": "history.json",
     "exported": "exported",
@@ -44,14 +44,12 @@ class Stage(NamedTuple):
 STAGES = {
     "ingest": Stage((), ("splits",), ("data",)),
     "validate": Stage(("splits",), ("validation",), ()),
-    "profile": Stage(
-        ("splits", "validation"), ("profile",), ("model.backbone", "model.max_length")
-    ),
+    "profile": Stage(("splits", "validation"), ("profile",), ("method", "model", "train")),
     "train": Stage(
         ("splits", "profile"),
         ("trained", "history"),
         ("method", "seed", "model", "train"),
-        ("checkpoint",),
+        ("checkpoints",),
     ),
     "export": Stage(("splits", "trained"), ("exported",), ("export",)),
     "record": Stage(("splits", "exported"), ("logits",), ("backend",)),
@@ -83,18 +81,19 @@ def run_stage(name: str, folder: Path, settings: Settings, **arguments: Any) -> 
         paths |= {key: stack.enter_context(staged(folder / LAYOUT[key])) for key in stage.outputs}
         import_module(f"sacin.stages.{name}").run(**paths, **arguments, settings=settings)
     for key in stage.scratch:
-        paths[key].unlink(missing_ok=True)
+        shutil.rmtree(paths[key], ignore_errors=True)
     log.info("%s took %.0f s", name, time.monotonic() - started)
 
 
-def run_all(data: str, test: str | None, folder: Path, settings: Settings) -> None:
+def run_all(data: str, test: str | None, folder: Path, settings: Settings, store: Path) -> None:
+    """`store` holds MLflow's database, unless there is a server."""
     require_extra("train", "Training")
     if folder.parts[:1] == ("s3:",):
         raise SacinError("--out takes a local folder")
     _claim(folder)
     arguments: dict[str, dict[str, Any]] = {
         "ingest": {"data": data, "test": test},
-        "publish": {"store": folder / LOCAL_STORE},
+        "publish": {"store": store},
     }
     for name in STAGES:
         run_stage(name, folder, settings, **arguments.get(name, {}))

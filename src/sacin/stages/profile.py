@@ -1,58 +1,117 @@
-"""Measure how complex the data is, and settle the backbone and the maximum length."""
+"""Measure how complex the data is, and settle each chain's encoder and maximum length."""
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sacin.config import Settings
 from sacin.data.dataset import Dataset
 from sacin.data.floor import difficulty_by_row
-from sacin.data.profile import choose_backbone, choose_max_length, count_tokens, sample_of
+from sacin.data.profile import (
+    ENGLISH_BACKBONE,
+    SMALL_ENGLISH_COST,
+    SMALL_ENGLISH_ENCODER,
+    Sample,
+    choose_backbone,
+    choose_max_length,
+    count_tokens,
+    sample_of,
+)
 from sacin.errors import SacinError
 from sacin.files import write_json
+from sacin.methods import design_of
+from sacin.nn.families import family_of
 from sacin.nn.pretrained import load_config, load_tokenizer
+from sacin.runtime.hashing import words_of
 
 log = logging.getLogger(__name__)
 
 _TOO_MANY_UNKNOWN = 0.05
+_MAX_WORDS = 4096
+
+Facts = dict[str, Any]
 
 
 def run(splits: Path, validation: Path, profile: Path, settings: Settings) -> None:
     """`validation` is an input only so that no work is spent on data that failed it."""
-    dataset, model = Dataset.load(splits), settings.model
-    sample = sample_of(dataset.texts("train"))
-    backbone = choose_backbone(sample) if model.backbone == "auto" else model.backbone
-    limit = load_config(backbone).max_position_embeddings
-    lengths, unknown_share = count_tokens(*load_tokenizer(backbone), sample)
-    max_length = (
-        choose_max_length(lengths, limit) if model.max_length == "auto" else model.max_length
-    )
-    if max_length > limit:
-        raise SacinError(f"model.max_length is {max_length}, and {backbone} reads at most {limit}")
-    if unknown_share > _TOO_MANY_UNKNOWN:
-        log.warning("%s does not know %.0f%% of the tokens", backbone, 100 * unknown_share)
-
+    dataset = Dataset.load(splits)
+    chains = _chains(sample_of(dataset.texts("train")), settings)
     rows = difficulty_by_row(dataset)
     accuracy = rows.groupby("split")["correct"].mean()
     class_rows = np.bincount(dataset.classes("train"))
-    log.info(
-        "%s at up to %d tokens; the floor is %.1f%%", backbone, max_length, 100 * accuracy["test"]
-    )
+    log.info("the floor is %.1f%%", 100 * accuracy["test"])
     profile.mkdir()
     rows.to_parquet(profile / "difficulty.parquet", index=False)
     write_json(
         profile / "profile.json",
         {
-            "backbone": backbone,
-            "max_length": max_length,
-            "tokens": {"mean": lengths.mean()}
-            | {f"p{rank}": int(np.percentile(lengths, rank)) for rank in (50, 90, 99, 100)},
-            "truncated_share": np.mean(lengths > max_length),
-            "unknown_token_share": unknown_share,
+            "chains": chains,
             "class_rows": dict(zip(dataset.labels, class_rows.tolist(), strict=True)),
             "largest_class_share": class_rows.max() / class_rows.sum(),
             "hard_share": 1 - accuracy["train"],
             "floor_accuracy": accuracy["test"],
         },
     )
+
+
+def _chains(sample: Sample, settings: Settings) -> dict[str, Facts]:
+    design, model, chains = design_of(settings), settings.model, {}
+    if design.tiny != "none":
+        lengths = np.array([sum(len(words_of(text)) for text in row) for row in sample])
+        chains["tiny"] = _fitted(design.tiny, lengths, _MAX_WORDS, model.max_length)
+    if not design.trains_backbone:
+        return chains
+    name = choose_backbone(sample) if model.backbone == "auto" else model.backbone
+    if design.exit_heads != "none" and design.recipe != "dual_loss" and _depth(name) < 2:
+        raise SacinError(f"{name} has one layer, so train.recipe {design.recipe} has no inner head")
+    if design.small != "none":
+        chains["small"] = _encoder(*_small(design.small, name, sample), sample, model.max_length)
+    return chains | {"backbone": _encoder(name, None, sample, model.max_length)}
+
+
+def _small(setting: str, backbone: str, sample: Sample) -> tuple[str, int | None]:
+    """The encoder to put in front, and how many of its layers."""
+    if setting != "auto":
+        if _cost(setting) >= _cost(backbone):
+            raise SacinError(
+                f"model.small must cost less than the backbone, and {setting} does not"
+            )
+        return setting, None
+    if choose_backbone(sample) == ENGLISH_BACKBONE and _cost(backbone) >= 2 * SMALL_ENGLISH_COST:
+        return SMALL_ENGLISH_ENCODER, None
+    if _depth(backbone) < 2:
+        raise SacinError(f"{backbone} has one layer, so no smaller model can be cut from it")
+    return backbone, max(1, _depth(backbone) // 4)
+
+
+def _depth(name: str) -> int:
+    return load_config(name).num_hidden_layers
+
+
+def _cost(name: str) -> int:
+    return _depth(name) * load_config(name).hidden_size ** 2
+
+
+def _encoder(name: str, layers: int | None, sample: Sample, setting: int | str) -> Facts:
+    config = load_config(name)
+    lengths, unknown_share = count_tokens(*load_tokenizer(name), sample)
+    if unknown_share > _TOO_MANY_UNKNOWN:
+        log.warning("%s does not know %.0f%% of the tokens", name, 100 * unknown_share)
+    facts = _fitted(name, lengths, family_of(config).max_tokens(config), setting)
+    return facts | {"layers": layers, "unknown_token_share": unknown_share}
+
+
+def _fitted(name: str, lengths: np.ndarray, limit: int, setting: int | str) -> Facts:
+    max_length = choose_max_length(lengths, limit) if isinstance(setting, str) else setting
+    if max_length > limit:
+        raise SacinError(f"model.max_length is {max_length}, and {name} reads at most {limit}")
+    log.info("%s at up to %d tokens", name, max_length)
+    return {
+        "name": name,
+        "max_length": max_length,
+        "tokens": {"mean": lengths.mean()}
+        | {f"p{rank}": int(np.percentile(lengths, rank)) for rank in (50, 90, 99, 100)},
+        "truncated_share": np.mean(lengths > max_length),
+    }

@@ -33,7 +33,7 @@ def run(
     settings: Settings,
 ) -> None:
     manifest, results = Manifest.load(model), read_json(metrics)
-    name = f"{results['dataset']} {os.environ.get('DVC_EXP_NAME', '')}".strip()
+    name = f"{results['dataset']} {results['method']} {os.environ.get('DVC_EXP_NAME', '')}".strip()
     with tracking.new_run(name, settings.publish.experiment, store) as run_id:
         tracking.log_origin(manifest.provenance)
         tracking.log_figures(run_id, results, read_json(history))

@@ -60,10 +60,11 @@ def fresh(path: str) -> Path:
 
 @as_task()
 def identify(data: str, settings: str) -> str:
-    """A hash of what can change under the same name: data, a stored backbone, and the image."""
+    """A hash of what can change under the same name: data, stored encoders, and the image."""
     values = Settings.model_validate_json(settings)
-    backbone, mirror = values.model.backbone, values.data.mirror
-    sources = [backbone] if storage.is_remote(backbone) or Path(backbone).is_dir() else []
+    mirror, named = values.data.mirror, [values.model.backbone, values.model.small]
+    sources = [name for name in named if name and (storage.is_remote(name) or Path(name).is_dir())]
+    sources += [values.data.unlabelled] if values.data.unlabelled else []
     if data not in catalog():
         sources.append(data)
     elif mirror:

@@ -1,4 +1,4 @@
-"""Labelled rows as tensors, in batches of similar length."""
+"""Rows as tensors, in batches of similar length."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,17 +17,23 @@ class TrainingBatch(NamedTuple):
     ids: Tensor
     segments: Tensor
     mask: Tensor
-    classes: Tensor
+    classes: Tensor  # -1 for an unlabelled row
+    targets: Tensor | None = None
+    words: Tensor | None = None
 
 
 @dataclass(frozen=True)
 class Examples:
     tokens: Tokens
     classes: np.ndarray
+    targets: np.ndarray | None = None  # whatever else the recipe must know of each row
 
     def batch(self, rows: np.ndarray, device: torch.device) -> TrainingBatch:
-        arrays = (*self.tokens.padded(rows), self.classes[rows])
-        return TrainingBatch(*(torch.from_numpy(array).to(device) for array in arrays))
+        arrays = self.tokens.padded(rows)._asdict() | {"classes": self.classes[rows]}
+        arrays["targets"] = None if self.targets is None else self.targets[rows]
+        return TrainingBatch(
+            **{name: torch.from_numpy(a).to(device) for name, a in arrays.items() if a is not None}
+        )
 
 
 def epoch_batches(lengths: np.ndarray, batch_size: int, seed: int, epoch: int) -> list[np.ndarray]:

@@ -18,6 +18,8 @@ from sacin.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
+Tensors = dict[str, Tensor]
+
 
 @dataclass
 class TrainingState:
@@ -32,23 +34,31 @@ class Checkpoint:
     """Every process calls `save` and `restore` at the same step; the first one does the writing."""
 
     path: Path
-    fingerprint: str  # stands for the data, settings, code and starting weights of one run
+    fingerprint: str  # stands for the data, settings, code and starting weights of one phase
     store: str | None = None  # an S3 folder that keeps a copy, for when the disk is lost too
 
     @property
     def _copy(self) -> str | None:
         return self.store and storage.join(self.store, f"{self.fingerprint}.safetensors")
 
-    def save(self, state: TrainingState) -> None:
-        accelerator, scaler = state.accelerator, state.accelerator.scaler
+    def save(self, state: TrainingState, finished: bool = False) -> None:
+        """A finished phase needs no optimiser, which is two thirds of the file."""
         by_process = gather_object([_private_tensors(state)])
-        if not accelerator.is_main_process:
-            return
+        if state.accelerator.is_main_process:
+            self._write(
+                state, {} if finished else state.optimizer.state_dict()["state"], by_process
+            )
+        state.accelerator.wait_for_everyone()
+
+    def _write(
+        self, state: TrainingState, optimizer: dict[int, Tensors], by_process: list[Tensors]
+    ) -> None:
+        scaler = state.accelerator.scaler
         frozen = {n for n, p in state.recipe.named_parameters() if not p.requires_grad}
         tensors = {
             f"weights/{n}": t for n, t in state.recipe.state_dict().items() if n not in frozen
         }
-        for index, moments in state.optimizer.state_dict()["state"].items():
+        for index, moments in optimizer.items():
             tensors |= {f"optimizer/{index}.{name}": tensor for name, tensor in moments.items()}
         for rank, private in enumerate(by_process):
             tensors |= {f"{rank}/{name}": tensor for name, tensor in private.items()}
@@ -73,7 +83,7 @@ class Checkpoint:
             return
         tensors = load_file(self.path)
         state.recipe.load_state_dict(_section(tensors, "weights"), strict=False)
-        moments: dict[int, dict[str, Tensor]] = {}
+        moments: dict[int, Tensors] = {}
         for key, tensor in _section(tensors, "optimizer").items():
             index, name = key.split(".")
             moments.setdefault(int(index), {})[name] = tensor
@@ -103,7 +113,7 @@ class Checkpoint:
         return metadata
 
 
-def _private_tensors(state: TrainingState) -> dict[str, Tensor]:
+def _private_tensors(state: TrainingState) -> Tensors:
     """What differs from process to process."""
     device = state.accelerator.device
     tensors = {f"memory/{n}": t.cpu().contiguous() for n, t in state.recipe.memory().items()}
@@ -113,7 +123,7 @@ def _private_tensors(state: TrainingState) -> dict[str, Tensor]:
     return tensors
 
 
-def _restore_private(state: TrainingState, tensors: dict[str, Tensor]) -> None:
+def _restore_private(state: TrainingState, tensors: Tensors) -> None:
     device = state.accelerator.device
     state.recipe.restore_memory({n: t.to(device) for n, t in _section(tensors, "memory").items()})
     torch.set_rng_state(tensors["random/cpu"])
@@ -121,6 +131,6 @@ def _restore_private(state: TrainingState, tensors: dict[str, Tensor]) -> None:
         torch.cuda.set_rng_state(tensors["random/cuda"], device)
 
 
-def _section(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
+def _section(tensors: Tensors, name: str) -> Tensors:
     prefix = f"{name}/"
     return {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}

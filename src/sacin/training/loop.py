@@ -10,12 +10,11 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from sacin.config import TrainSettings
 from sacin.errors import SacinError
 from sacin.nn.devices import prepare_device
 from sacin.training.batches import Examples, TrainingBatch, epoch_batches
 from sacin.training.checkpoint import Checkpoint, TrainingState
-from sacin.training.recipe import Recipe
+from sacin.training.recipe import Group, Recipe
 
 _MAX_GRADIENT_NORM = 1.0
 
@@ -37,31 +36,31 @@ def make_accelerator(device_name: str, threads: int, mixed_precision: bool) -> A
 class _Objective(nn.Module):
     """A recipe's total loss, which every process can differentiate at every step."""
 
-    def __init__(self, recipe: Recipe, anchor: nn.Parameter) -> None:
+    def __init__(self, recipe: Recipe) -> None:
         super().__init__()
         self.recipe = recipe
-        self._zero = lambda: anchor.sum() * 0
+        self.anchor = nn.Parameter(torch.zeros(1))
 
     def forward(self, batch: TrainingBatch | None) -> tuple[Tensor, dict[str, float]]:
         terms, figures = self.recipe(batch)
-        # With nothing held back, a process must still join the others' last step.
-        total = torch.stack(list(terms.values())).sum() if terms else self._zero()
+        # With no loss of its own, a process must still join the others' step.
+        total = torch.stack(list(terms.values())).sum() if terms else self.anchor.sum() * 0
         return total, figures | {name: term.item() for name, term in terms.items()}
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, settings: TrainSettings, accelerator: Accelerator) -> None:
-        self._settings = settings
+    def __init__(self, recipe: Recipe, accelerator: Accelerator) -> None:
+        self._settings = recipe.settings
         self._accelerator = accelerator
-        self._groups = recipe.to(accelerator.device).groups()
+        objective = _Objective(recipe).to(accelerator.device)
+        self._groups = [group for group in recipe.groups() if group.parameters]
+        self._groups.append(Group([objective.anchor], 0.0))
         optimizer = torch.optim.AdamW(
             [{"params": group.parameters} for group in self._groups],
-            weight_decay=settings.weight_decay,
+            weight_decay=recipe.settings.weight_decay,
             fused=True,
         )
-        # At the last step a scheduled group's rate is zero, so the anchor does not move.
-        anchor = next(group for group in self._groups if group.scheduled).parameters[0]
-        self._model, optimizer = accelerator.prepare(_Objective(recipe, anchor), optimizer)
+        self._model, optimizer = accelerator.prepare(objective, optimizer)
         self._state = TrainingState(recipe, optimizer, accelerator)
 
     def fit(
@@ -75,6 +74,8 @@ class Trainer:
             for rows in epoch_batches(lengths, settings.batch_size, seed, epoch)
         ]
         checkpoint.restore(state)
+        if len(state.history) > len(plan):
+            return state.history
         saved_at = time.monotonic()
         self._model.train()
         tokens = [lengths[rows].sum() for rows in plan]
@@ -83,15 +84,18 @@ class Trainer:
                 batch = train.batch(self._own_rows(plan[step]), self._accelerator.device)
                 figures = self._step(batch, rate_factor(step, len(plan), settings.warmup_share))
                 if (step + 1) % (len(plan) // settings.epochs) == 0 and len(selection.classes):
-                    accuracy = figures["selection_accuracy"] = self._accuracy(selection)
+                    guesses = logits_of(state.recipe, selection, self._accelerator).argmax(-1)
+                    accuracy = figures["selection_accuracy"] = np.mean(guesses == selection.classes)
+                    self._model.train()
                     bar.set_postfix(selection=f"{accuracy:.1%}", refresh=False)
                 state.history.append(figures)
                 bar.update(tokens[step])
                 if self._for_any(time.monotonic() - saved_at >= settings.checkpoint_seconds):
                     checkpoint.save(state)
-                    self._accelerator.wait_for_everyone()
                     saved_at = time.monotonic()
-        return [*state.history, self._step(None, 0.0)]
+        state.history.append(self._step(None, 0.0))
+        checkpoint.save(state, finished=True)
+        return state.history
 
     def _own_rows(self, rows: np.ndarray) -> np.ndarray:
         """This process's part of a batch. One with too few rows for all repeats some."""
@@ -117,17 +121,15 @@ class Trainer:
         optimizer.zero_grad()
         return figures
 
-    @torch.no_grad()
-    def _accuracy(self, examples: Examples) -> float:
-        self._model.eval()
-        correct = 0
-        order = np.argsort(examples.tokens.lengths)
-        for rows in np.array_split(order, math.ceil(len(order) / self._settings.batch_size)):
-            batch = examples.batch(rows, self._accelerator.device)
-            with self._accelerator.autocast():
-                correct += int((self._state.recipe.logits(batch).argmax(-1) == batch.classes).sum())
-        self._model.train()
-        return correct / len(order)
+
+@torch.no_grad()
+def logits_of(recipe: Recipe, examples: Examples, accelerator: Accelerator) -> np.ndarray:
+    recipe.to(accelerator.device).eval()
+    order, pieces = np.argsort(examples.tokens.lengths), []
+    for rows in np.array_split(order, math.ceil(len(order) / recipe.settings.batch_size)):
+        with accelerator.autocast():
+            pieces.append(recipe.logits(examples.batch(rows, accelerator.device)).float().cpu())
+    return torch.cat(pieces).numpy()[np.argsort(order)]
 
 
 def rate_factor(step: int, steps: int, warmup_share: float) -> float:

@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sacin.config import TrainSettings
 from sacin.training.batches import TrainingBatch
 
 
@@ -22,6 +24,12 @@ class Losses(NamedTuple):
 
 
 class Recipe(nn.Module, ABC):
+    """Its `repr`, weights and settings must hold all that decides what it learns from some rows."""
+
+    def __init__(self, settings: TrainSettings) -> None:
+        super().__init__()
+        self.settings = settings
+
     @abstractmethod
     def groups(self) -> list[Group]: ...
 
@@ -33,9 +41,15 @@ class Recipe(nn.Module, ABC):
     def logits(self, batch: TrainingBatch) -> Tensor:
         """The answer that is scored on the selection split after each epoch."""
 
-    @abstractmethod
     def memory(self) -> dict[str, Tensor]:
         """State that a checkpoint needs beside the trained parameters."""
+        return {}
 
-    @abstractmethod
-    def restore_memory(self, memory: dict[str, Tensor]) -> None: ...
+    def restore_memory(self, memory: dict[str, Tensor]) -> None:
+        """Takes back what `memory` gave."""
+
+
+def divergence(logits: Tensor, teacher: Tensor) -> Tensor:
+    """KL(teacher ‖ student), the mean over the rows."""
+    student, wanted = logits.float().log_softmax(-1), teacher.detach().float().log_softmax(-1)
+    return F.kl_div(student, wanted, reduction="batchmean", log_target=True)

@@ -1,0 +1,106 @@
+"""Each published method as a choice of chains, recipe and rule, and which choices can work."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from sacin.config import HeadKind, Method, RecipeName, Settings, TinyKind
+from sacin.errors import SacinError
+from sacin.routing.rules import RULES
+
+
+@dataclass(frozen=True)
+class Design:
+    """The settings of the same names, with each null replaced by the method's choice."""
+
+    recipe: RecipeName = "dual_loss"
+    head: HeadKind = "linear"
+    exit_heads: HeadKind | Literal["none"] = "none"
+    enhancer: bool = False
+    ternary: bool = False
+    small: str = "none"
+    tiny: TinyKind | Literal["none"] = "none"
+    distil: bool = True
+    rule: str = "entropy"
+    serves_backbone: bool = True
+
+    @property
+    def distils_tiny(self) -> bool:
+        return self.tiny != "none" and self.distil
+
+    @property
+    def trains_backbone(self) -> bool:
+        return self.serves_backbone or self.distils_tiny
+
+
+METHODS: dict[Method, Design] = {
+    "sacin": Design(head="aoa", exit_heads="aoa", enhancer=True, rule="window"),
+    "deebert": Design("two_stage", exit_heads="linear"),
+    "fastbert": Design("self_distillation", exit_heads="attention"),
+    "pabee": Design("joint", exit_heads="linear", rule="patience"),
+    "berxit": Design("joint", exit_heads="linear", rule="learned"),
+    "cascadebert": Design(small="auto"),
+    "ternarybert": Design(ternary=True),
+    "prado": Design(tiny="prado", distil=False, serves_backbone=False),
+    "pqrnn": Design(tiny="pqrnn", distil=False, serves_backbone=False),
+}
+
+
+def design_of(settings: Settings) -> Design:
+    chosen: dict[str, Any] = {
+        **settings.model.model_dump(
+            include={"head", "exit_heads", "enhancer", "ternary", "small", "tiny"},
+            exclude_none=True,
+        ),
+        **settings.train.model_dump(include={"recipe", "distil"}, exclude_none=True),
+        **settings.calibrate.model_dump(include={"rule"}, exclude_none=True),
+    }
+    design = replace(METHODS[settings.method], **chosen)
+    if not settings.model.aoa:
+        plain: dict[str, Any] = {
+            key: "attention" for key in ("head", "exit_heads") if getattr(design, key) == "aoa"
+        }
+        design = replace(design, **plain)
+    if "rule" not in chosen and (design.exit_heads == "none" or not settings.model.adaptive):
+        design = replace(design, rule="none")
+    return design
+
+
+def check_method(settings: Settings) -> None:
+    """Refuse a combination that cannot work. It needs all the settings, not one stage's."""
+    design, method = design_of(settings), settings.method
+    has_exits, has_front = design.exit_heads != "none", {design.small, design.tiny} != {"none"}
+    on_encoder = has_exits or design.enhancer or design.ternary or design.small != "none"
+    distils = design.recipe == "self_distillation" or design.ternary or design.distils_tiny
+    problems = {
+        f"calibrate.rule '{design.rule}' is none of {', '.join(RULES)} or none": (
+            design.rule not in [*RULES, "none"]
+        ),
+        f"method {method} serves no encoder, so it takes no exit heads, enhancer, ternary weights "
+        f"or small model. To put it in front of one, set model.tiny={method} with another method": (
+            not design.serves_backbone and on_encoder
+        ),
+        f"method {method} is a tiny model alone, and model.tiny is {design.tiny}": (
+            not design.serves_backbone and design.tiny != method
+        ),
+        f"calibrate.rule {design.rule} reads inner heads, and model.exit_heads is none": (
+            design.rule != "none" and not has_exits
+        ),
+        f"train.recipe {design.recipe} trains inner heads, and model.exit_heads is none": (
+            design.recipe != "dual_loss" and not has_exits
+        ),
+        "train.recipe joint lets the heads train the encoder, and a ternary encoder must follow "
+        "its teacher: use another recipe": design.recipe == "joint" and design.ternary,
+        "model.adaptive=false sends every row the same way, so it takes no exit rule and no model "
+        "in front": (
+            not settings.model.adaptive
+            and design.serves_backbone
+            and (design.rule != "none" or has_front)
+        ),
+        "data.unlabelled would go unused. It serves train.recipe=self_distillation, "
+        "model.ternary=true, and a tiny model with train.distil=true": (
+            settings.data.unlabelled is not None and not distils
+        ),
+    }
+    for reason, applies in problems.items():
+        if applies:
+            raise SacinError(f"bad settings: {reason}")

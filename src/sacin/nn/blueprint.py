@@ -1,0 +1,34 @@
+"""What a network has beside its encoder. Saved as `network.json`."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from sacin.config import HeadKind, TinyKind
+
+
+class Blueprint(BaseModel, frozen=True):
+    """A folder of format 1 names only the first three, so the others default to what it had."""
+
+    classes: int
+    head_width: int
+    enhancer_layers: int  # 0 for no enhancer
+    head: HeadKind = "aoa"
+    exit_heads: HeadKind | Literal["none"] = "aoa"
+    exit_unit: bool = False
+    fusion: Literal["aoa", "attention"] = "aoa"
+    convolution: bool = True
+
+    def plain(self) -> "Blueprint":
+        """An ordinary fine-tune: the last head alone."""
+        return Blueprint(
+            **self.model_dump(include={"classes", "head_width", "head"}),
+            enhancer_layers=0,
+            exit_heads="none",
+        )
+
+
+class TinyBlueprint(BaseModel, frozen=True):
+    kind: TinyKind
+    classes: int
+    max_length: int

@@ -1,0 +1,39 @@
+"""A chain's network on disk."""
+
+from pathlib import Path
+
+import torch
+from safetensors.numpy import load_file, save_file
+from transformers import AutoConfig, AutoModel
+
+from sacin.files import read_json, write_json
+from sacin.nn.blueprint import Blueprint, TinyBlueprint
+from sacin.nn.network import Network
+from sacin.nn.packing import PACKED_FILE, pack, unpack
+from sacin.nn.tiny import TinyNetwork
+
+AnyNetwork = Network | TinyNetwork
+
+_DESCRIPTION, _WEIGHTS = "network.json", "weights.safetensors"
+
+
+def save_network(network: AnyNetwork, folder: Path, packed: bool = False) -> None:
+    """`packed` is for a network that was trained for few bits."""
+    write_json(folder / _DESCRIPTION, network.description())
+    weights = {name: weight.cpu().numpy() for name, weight in network.state_dict().items()}
+    save_file(pack(weights) if packed else weights, folder / (PACKED_FILE if packed else _WEIGHTS))
+
+
+def load_network(folder: Path, attention: str = "sdpa") -> AnyNetwork:
+    description = read_json(folder / _DESCRIPTION)
+    network: AnyNetwork
+    if "encoder" in description:
+        config = AutoConfig.for_model(**description.pop("encoder"))
+        encoder = AutoModel.from_config(config, attn_implementation=attention)
+        network = Network(encoder, Blueprint(**description))
+    else:
+        network = TinyNetwork(TinyBlueprint(**description))
+    packed = folder / PACKED_FILE
+    weights = unpack(load_file(packed)) if packed.exists() else load_file(folder / _WEIGHTS)
+    network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+    return network.eval()

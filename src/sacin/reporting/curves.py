@@ -1,0 +1,44 @@
+"""Families of policies from safe to bold, for plots and benchmarks. All replay: no model runs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sacin.routing.calibration import route_scores, unfitted
+from sacin.routing.ladder import Route
+from sacin.routing.policies import SampleAdaptive, StopAt
+from sacin.routing.recording import Recording
+from sacin.routing.rules import RULES, exit_rule
+
+
+def thresholds(
+    recording: Recording, policy: SampleAdaptive, route: Route, shares: Sequence[float]
+) -> np.ndarray:
+    """Those that send about these shares of the rows that get as far by `route`."""
+    scores = route_scores(recording, policy, route)
+    scores = scores[np.isfinite(scores)]
+    return np.quantile(scores, shares) if len(scores) else np.array(shares)
+
+
+def depth_sweep(recording: Recording, policy: SampleAdaptive, points: int) -> list[SampleAdaptive]:
+    """Exit thresholds that reach from no exit to every row leaving at the first chance."""
+    first = [answer for answer in recording.answers("exit") if policy.reads(answer.step)]
+    doubts = np.array([policy.exits.doubt(first[: n + 1]) for n in range(len(first))])
+    doubts = doubts[np.isfinite(doubts)]
+    values = np.quantile(doubts, np.linspace(0, 1, points) ** 1.5) if len(doubts) else [0.0]
+    return [policy.with_threshold("exit", float(value)) for value in values]
+
+
+def every_rule(recording: Recording, window: int) -> dict[str, SampleAdaptive]:
+    """Each rule that the backbone's heads allow, alone: no model in front and no enhancer."""
+    inner = recording.answers("exit")
+    return {
+        name: unfitted(recording.chains[-1:], name, window)
+        for name in RULES
+        if inner and not (exit_rule(name, window).needs_exit_unit and inner[0].scalar is None)
+    }
+
+
+def fixed_depths(recording: Recording) -> list[StopAt]:
+    heads = recording.answers("exit") + recording.answers("full")
+    return [StopAt(layer=answer.step.layer) for answer in heads]

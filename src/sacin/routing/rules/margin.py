@@ -1,0 +1,16 @@
+"""One minus the gap between the latest head's two top probabilities."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sacin.routing.ladder import Answer
+from sacin.routing.rules import ExitRule
+from sacin.routing.scores import chance_of_others
+
+
+class Rule(ExitRule):
+    def doubt(self, answers: Sequence[Answer]) -> np.ndarray:
+        log_probs = answers[-1].log_probs
+        runner_up = np.exp(np.partition(log_probs, -2)[:, -2])
+        return chance_of_others(log_probs) + runner_up

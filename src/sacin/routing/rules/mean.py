@@ -1,0 +1,18 @@
+"""The running mean of all the heads so far, which also gives the answer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sacin.routing.ladder import Answer
+from sacin.routing.rules import ExitRule
+from sacin.routing.scores import chance_of_others
+
+
+class Rule(ExitRule):
+    def doubt(self, answers: Sequence[Answer]) -> np.ndarray:
+        return chance_of_others(self.verdict(answers))
+
+    def verdict(self, answers: Sequence[Answer]) -> np.ndarray:
+        total = np.sum([np.exp(answer.log_probs) for answer in answers], axis=0)
+        return np.log((total / len(answers)).clip(min=np.finfo(float).tiny))

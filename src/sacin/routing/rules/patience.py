@@ -1,0 +1,20 @@
+"""PABEE's rule: how many heads in a row give the same class."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sacin.routing.ladder import Answer
+from sacin.routing.rules import ExitRule
+
+
+class Rule(ExitRule):
+    def doubt(self, answers: Sequence[Answer]) -> np.ndarray:
+        """1 / (that count + the top probability), so a threshold of 1/k is a patience of k.
+
+        The probability only breaks ties, without which most share targets would be out of reach.
+        """
+        classes = np.array([answer.log_probs.argmax(-1) for answer in reversed(answers)])
+        in_a_row = np.cumprod(classes == classes[0], axis=0).sum(0)
+        top = np.exp(answers[-1].log_probs.max(-1))
+        return 1 / (in_a_row + top.clip(max=1 - 1e-9))

@@ -1,0 +1,58 @@
+"""A model folder as version 0.1 wrote it. The names and fields here are that format's, for good."""
+
+import shutil
+
+import pytest
+from safetensors.numpy import load_file, save_file
+from toys import make_rows
+
+import sacin
+from sacin.files import read_json, write_json
+
+
+def dense(*names):
+    return [f"{name}.{kind}" for name in names for kind in ("weight", "bias")]
+
+
+def attention(name):
+    maps = (f"{name}.{part}" for part in ("query", "value", "information_and_gate"))
+    return [*dense(*maps), f"{name}.key.weight"]
+
+
+def head(name):
+    return [*attention(f"{name}.attention"), *dense(f"{name}.output")]
+
+
+ENHANCER_HEAD = [
+    *dense("narrow", "widen", "norm", "halting_gate"),
+    *("convolution.kernels", "local_weight", *attention("fusion"), *head("classifier")),
+]
+HEADS = [name for layer in range(6) for name in head(f"heads.{layer}")]
+HEADS += [f"enhancer.head.{name}" for name in ENHANCER_HEAD]
+ENCODER = ("embeddings.inner.", *(f"blocks.{n}.inner." for n in range(6)), "enhancer.blocks.")
+
+
+def only(fields, *keys):
+    return {key: fields[key] for key in keys}
+
+
+@pytest.mark.parametrize("backend", ["onnx", "torch"])
+def test_it_opens_and_answers_the_same(finished_run, tmp_path, backend):
+    folder = shutil.copytree(finished_run / "model", tmp_path / "model")
+    weights = load_file(folder / "backbone/weights.safetensors")
+    names = [*HEADS, *(name for name in weights if name.startswith(ENCODER))]
+    save_file(only(weights, *names), folder / "backbone/weights.safetensors")
+    network = read_json(folder / "backbone/network.json")
+    network = only(network, "classes", "head_width", "enhancer_layers", "encoder")
+    write_json(folder / "backbone/network.json", network)
+    model = read_json(folder / "model.json")
+    paper = only(model["points"]["paper"]["policy"], "exit_threshold", "enhance_threshold")
+    paper |= {"rule": "sample_adaptive", "first_layer": 3, "window": 2}
+    model["points"] = {"paper": {"policy": paper}, "full": {"policy": {"rule": "full"}}}
+    model |= {"format_version": 1, "provenance": {"backbone": "toy", "max_length": 48}}
+    write_json(folder / "model.json", model)
+
+    texts = [text for text, _ in make_rows(100, seed=2)]
+    old, new = (sacin.load(path, backend=backend) for path in (folder, finished_run / "model"))
+    for point in ("paper", "full"):
+        assert old.predict(texts, point) == new.predict(texts, point)
