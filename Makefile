@@ -6,7 +6,7 @@ export MLFLOW_MODEL_CATALOG_URI :=
 INSTALLED := .venv/.installed
 PAPER_DATASETS := [sst2,yelp_full,ag_news,weibo,book_review,lcqmc]
 
-.PHONY: run paper test lint ui images install dvc-ready
+.PHONY: run paper methods test lint ui images install dvc-ready
 
 # Run the pipeline for each entry of `datasets` in params.yaml.
 run: dvc-ready
@@ -16,8 +16,13 @@ run: dvc-ready
 paper: dvc-ready
 	.venv/bin/dvc exp run -S 'datasets=$(PAPER_DATASETS)' -S data.max_train_rows=null $(SET)
 
+# Every method on sst2_sentences, as a table, a plot and runs in MLflow.
+methods: $(INSTALLED)
+	.venv/bin/python benchmarks/methods.py $(ARGS)
+
+# Files go whole to each of two workers, because a file's tests share their servers and runs.
 test: $(INSTALLED)
-	.venv/bin/pytest
+	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	.venv/bin/ruff check .
