@@ -208,7 +208,7 @@ def _printable(label: str) -> str:
 CAPTIONS: dict[Callable[[Figure, Subject], None], str] = {
     accuracy_by_cost: "Accuracy against FLOPs as the thresholds move (the paper's Fig. 6).",
     exit_rules: "Every exit rule on this model's heads, with no enhancer and no model in front.",
-    shares_by_threshold: "The routes' shares as the threshold on one score moves (the paper's Fig. 5).",
+    shares_by_threshold: "The routes' shares as one threshold moves (the paper's Fig. 5).",
     exits_by_layer: "Where test rows stop at the paper point. The enhancer's layers come last.",
     score_distributions: "Measures of difficulty. Rows left of a dashed threshold take its route.",
     confusion: "True against predicted class at the paper point, for up to 30 common classes.",
