@@ -112,9 +112,11 @@ stages:
     do:
       cmd: sacin stage calibrate "${item}" --params params.yaml
       deps:
+        - out/${item}/splits
         - out/${item}/exported
         - out/${item}/logits
         - src/sacin/stages/calibrate.py
+        - src/sacin/data/dataset.py
         - src/sacin/methods.py
         - src/sacin/routing
         - src/sacin/runtime/manifest.py

@@ -84,7 +84,12 @@ calibrate:
   exit_share: [0.20, 0.25]      # of all rows; T1 aims at the middle
   enhance_share: [0.05, 0.10]   # of all rows; T2 aims at the middle
   window: 2                     # heads whose entropies the window rule sums (lambda)
-  default_point: paper          # or full
+  # The fast point is the cheapest that is certified to keep this promise against `full`.
+  budget: 0.01                  # 0.01 is one point
+  measure: accuracy             # lost; or disagreement, which needs no labels
+  confidence: 0.9
+  recall_budget: {}             # further budgets, on the recall of classes: {"fraud": 0.02}
+  default_point: paper          # or fast, or full
 
 publish:
   experiment: sacin       # in MLflow

@@ -68,12 +68,16 @@ def record(
 
 
 def calibrate(
-    exported: Input[Model], logits: Input[Dataset], model: Output[Model], settings: str = "{}"
+    splits: Input[Dataset],
+    exported: Input[Model],
+    logits: Input[Dataset],
+    model: Output[Model],
+    settings: str = "{}",
 ) -> None:
     """Fit the operating points, which completes the model."""
     from sacin.stages.tasks import run_task
 
-    run_task("calibrate", settings, exported=exported, logits=logits, model=model)
+    run_task("calibrate", settings, splits=splits, exported=exported, logits=logits, model=model)
 
 
 def evaluate(

@@ -25,7 +25,7 @@ CASES = [
     *(("bert", f"method={name}", ROUTES.get(name, {"exit", "full"})) for name in METHODS),
     *((family, "method=sacin", PAPER) for family in ARCHITECTURES if family != "bert"),
     ("bert", "method=deebert model.enhancer=true calibrate.rule=mean", PAPER),
-    ("bert", "method=pabee model.enhancer=true", PAPER),
+    ("bert", "method=pabee model.enhancer=true calibrate.recall_budget.<b>$x$</b>=0.2", PAPER),
     ("bert", "method=fastbert model.enhancer=true data.unlabelled=more.txt", PAPER),
     ("modernbert", "model.ternary=true data.unlabelled=more.txt", PAPER),
     ("bert", "model.tiny=prado model.small=auto", {"tiny", "small", *PAPER}),
@@ -87,8 +87,10 @@ def test_end_to_end(run, family, choices, routes):
         for row, text in enumerate(TEXTS):
             for name, alone in scheduler.record([text]).arrays.items():
                 np.testing.assert_allclose(alone[0], together[name][row], atol=1e-4)
-    alone = [classifier.predict([text])[0] for text in test["text"]]
-    assert [(p.label, p.route) for p in alone] == [(p.label, p.route) for p in served]
+    for point in ("paper", "fast"):
+        alone = [classifier.predict([text], point)[0] for text in test["text"]]
+        together = classifier.predict(test["text"], point)
+        assert [(p.label, p.route) for p in alone] == [(p.label, p.route) for p in together]
 
 
 def test_the_ablations_remove_their_parts(run):
@@ -130,6 +132,7 @@ def test_prado_learns_chinese_pairs_with_no_encoder_in_250_kb(run, workplace):
         ("method=deebert model.exit_heads=none", "trains inner heads"),
         ("method=pabee model.ternary=true", "must follow its teacher"),
         ("model.adaptive=false model.tiny=prado", "sends every row the same way"),
+        ("calibrate.recall_budget.spam=0.1", "names 'spam', and the labels are '007'"),
         ("calibrate.rule=entropie", "is none of entropy, learned"),
         ("method=prado data.unlabelled=more.txt", "would go unused"),
         ("method=fastbert data.unlabelled=absent.txt", "absent.txt"),

@@ -15,7 +15,7 @@ from sacin.data.dataset import Dataset
 from sacin.files import read_json
 
 
-@pytest.mark.parametrize("point", ["paper", "full"])
+@pytest.mark.parametrize("point", ["paper", "fast", "full"])
 def test_metrics_are_what_the_served_model_scores(finished_run, classifier, point):
     metrics = read_json(finished_run / "metrics.json")["points"][point]
     test = Dataset.load(finished_run / "splits").splits["test"]

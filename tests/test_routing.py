@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 from scipy import special, stats
-from toys import make_chain, make_recording
+from toys import behind_a_small_model, make_recording
 
 from sacin.config import CalibrateSettings
 from sacin.routing import scores
-from sacin.routing.calibration import fit_points
+from sacin.routing.calibration import fit_paper_point
 from sacin.routing.policies import FullDepth, SampleAdaptive, StopAt
-from sacin.routing.recording import Recording
 
 SURE, UNSURE, FAIRLY_SURE = np.log([[0.0088, 0.9912], [0.4569, 0.5431], [0.1, 0.9]])
 PAPER = SampleAdaptive(first_layer=6, window=2, exit_threshold=0.2, enhance_threshold=np.log10(14))
@@ -87,18 +86,6 @@ def test_flops_count_the_heads_that_were_read_and_the_enhancer():
         assert recording.flops(policy, recording.replay(policy)).tolist() == expected
 
 
-def behind_a_small_model(backbone, small_logits):
-    """Of two layers, with a head on the second alone."""
-    first, second = (
-        step.model_copy(update={"route": "small"}) for step in make_chain("small", 2, 0).steps
-    )
-    steps = (first.model_copy(update={"head": None}), second)
-    small, rows = make_chain("small").model_copy(update={"steps": steps}), len(small_logits)
-    arrays = {"tokens.small": np.full(rows, 5), "truncated.small": np.ones(rows, bool)}
-    arrays["logits.small2"] = np.array(small_logits)
-    return Recording([small, *backbone.chains], backbone.arrays | arrays)
-
-
 def test_rows_that_one_chain_does_not_settle_go_on_to_the_next():
     ladder = behind_a_small_model(record(*[[FAIRLY_SURE] * 12] * 2), [SURE, UNSURE])
     policy = SampleAdaptive(front_thresholds={"small": 0.1}, exit_rule=None)
@@ -123,10 +110,6 @@ def test_every_share_is_of_all_the_rows():
     )
     outcome = ladder.replay(fit_paper_point(ladder, CalibrateSettings()).policy)
     assert [outcome.share(r) for r in ("small", "exit", "enhanced")] == [0.55, 0.225, 0.075]
-
-
-def fit_paper_point(recording, settings, rule="window"):
-    return fit_points(recording, settings, rule)["paper"]
 
 
 def random_recording(rows=2000, classes=2, layers=12, scale=3.0):

@@ -5,7 +5,7 @@ from toys import make_recording
 
 from sacin.config import CalibrateSettings
 from sacin.reporting.curves import depth_sweep, every_rule
-from sacin.routing.calibration import fit_points
+from sacin.routing.calibration import fit_paper_point
 from sacin.routing.policies import SampleAdaptive
 from sacin.routing.rules import RULES, exit_rule
 
@@ -70,7 +70,7 @@ def test_a_threshold_of_one_over_k_is_pabees_patience(classes, patience):
 @pytest.mark.parametrize("rule", RULES)
 def test_every_rule_meets_its_share(rule, classes, scale):
     recording = random_rows(classes, scale)
-    outcome = recording.replay(fit_points(recording, CalibrateSettings(), rule)["paper"].policy)
+    outcome = recording.replay(fit_paper_point(recording, CalibrateSettings(), rule).policy)
     assert (outcome.share("exit"), outcome.share("enhanced")) == (0.225, 0.075)
 
 

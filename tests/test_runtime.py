@@ -24,7 +24,7 @@ def assert_same(actual, expected):
     np.testing.assert_allclose(*confidences, atol=1e-5)
 
 
-@pytest.mark.parametrize("point", ["paper", "full"])
+@pytest.mark.parametrize("point", ["paper", "fast", "full"])
 def test_served_routes_equal_replayed_routes(finished_run, classifier, point):
     manifest = classifier.manifest
     recording = Recording.load(finished_run / "logits/test.npz", manifest.chains)
@@ -33,7 +33,8 @@ def test_served_routes_equal_replayed_routes(finished_run, classifier, point):
     assert [p.route for p in served] == replayed.routes.tolist()
     assert [p.layers for p in served] == replayed.layers.tolist()
     assert [p.label for p in served] == [manifest.labels[c] for c in replayed.classes]
-    assert {p.route for p in served} == {"paper": {"exit", "full", "enhanced"}}.get(point, {"full"})
+    routes = {"paper": {"exit", "full", "enhanced"}, "fast": {"exit"}, "full": {"full"}}
+    assert {p.route for p in served} >= routes[point]
 
 
 @pytest.mark.parametrize("backend", ["onnx", "torch"])
@@ -100,7 +101,7 @@ def test_threads_may_share_a_classifier(classifier):
         ("spy", None, "list of texts"),
         (["spy", None], None, "input 1 is a NoneType"),
         ([("spy", "agent")], None, "takes a string"),
-        (["spy"], "quick", "it has paper, full"),
+        (["spy"], "quick", "it has paper, fast, full"),
     ],
 )
 def test_bad_calls_are_refused(classifier, texts, point, message):

@@ -30,6 +30,7 @@ SMALL = [
     "train.batch_size=32",
     "device=cpu",
     "publish.min_accuracy=0.5",
+    "calibrate.budget=0.03",
 ]
 
 
@@ -116,3 +117,15 @@ def make_recording(logits, gates=None):
         arrays[f"logits.enhancer{n + 1}"] = np.tile(np.eye(classes)[0], (rows, 1))
         arrays[f"scalar.enhancer{n + 1}"] = np.full(rows, -9.0) if gates is None else gates[n]
     return Recording([make_chain(layers=layers)], arrays)
+
+
+def behind_a_small_model(backbone, small_logits):
+    """Of two layers, with a head on the second alone."""
+    first, second = (
+        step.model_copy(update={"route": "small"}) for step in make_chain("small", 2, 0).steps
+    )
+    steps = (first.model_copy(update={"head": None}), second)
+    small, rows = make_chain("small").model_copy(update={"steps": steps}), len(small_logits)
+    arrays = {"tokens.small": np.full(rows, 5), "truncated.small": np.ones(rows, bool)}
+    arrays["logits.small2"] = np.array(small_logits)
+    return Recording([small, *backbone.chains], backbone.arrays | arrays)

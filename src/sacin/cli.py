@@ -64,6 +64,14 @@ def _print_answer(folder: Path) -> None:
     print(f"Model: {folder / LAYOUT['model']}  Report: {folder / LAYOUT['report']}")
 
 
+def _calibrate(options: argparse.Namespace, settings: Settings) -> None:
+    require_extra("train", "Calibrating")
+    from sacin.stages.recalibration import recalibrate
+
+    recalibrate(options.model, options.data, options.out, settings)
+    print(f"Model: {options.out}")
+
+
 def _inspect(options: argparse.Namespace, settings: Settings) -> None:
     require_extra("train", "Inspecting data")
     from sacin.data.corpus import read_corpus
@@ -148,12 +156,23 @@ def _parser() -> argparse.ArgumentParser:
     inspect.add_argument("--json", action="store_true", help="print JSON")
     inspect.set_defaults(command=_inspect)
 
-    predict = commands.add_parser("predict", parents=[settings], help="label texts, as JSON Lines")
-    predict.add_argument(
-        "model", metavar="MODEL", help="a folder, s3://... or models:/NAME@champion"
+    model = argparse.ArgumentParser(add_help=False)
+    model.add_argument("model", metavar="MODEL", help="a folder, s3://... or models:/NAME@champion")
+
+    calibrate = commands.add_parser(
+        "calibrate", parents=[model, settings], help="fit a model's points again, on new texts"
+    )
+    calibrate.add_argument("data", metavar="DATA", help="a file of texts, labelled or not")
+    calibrate.add_argument("--out", type=Path, required=True, metavar="DIR", help="the new model")
+    calibrate.set_defaults(command=_calibrate)
+
+    predict = commands.add_parser(
+        "predict", parents=[model, settings], help="label texts, as JSON Lines"
     )
     predict.add_argument("input", metavar="INPUT", help="a file, or - for lines of text")
-    predict.add_argument("--point", metavar="NAME", help="paper or full; default: the model's")
+    predict.add_argument(
+        "--point", metavar="NAME", help="paper, fast or full; default: the model's"
+    )
     predict.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="default: standard output"
     )

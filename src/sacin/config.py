@@ -38,6 +38,8 @@ def _listed(value: Any) -> Any:
 Share = Annotated[float, Field(ge=0, le=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
 ShareRange = Annotated[tuple[Share, Share], AfterValidator(_ascending)]
+Budget = Annotated[float, Field(gt=0, lt=0.5)]
+Measure = Literal["accuracy", "disagreement"]
 Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 S3Address = Annotated[str, Field(pattern=r"^s3://[\w.-]+(/.*)?$")]
@@ -147,7 +149,11 @@ class CalibrateSettings(Section):
     exit_share: ShareRange = (0.20, 0.25)
     enhance_share: ShareRange = (0.05, 0.10)
     window: PositiveInt = 2
-    default_point: Literal["paper", "full"] = "paper"
+    budget: Budget = 0.01
+    measure: Measure = "accuracy"
+    confidence: Annotated[float, Field(gt=0.5, lt=1)] = 0.9
+    recall_budget: dict[str, Budget] = {}
+    default_point: Literal["paper", "fast", "full"] = "paper"
 
 
 class PublishSettings(Section):

@@ -28,6 +28,10 @@ def label_column(table: Table, name: str | None) -> str:
     return matches[0]
 
 
+def has_label_column(table: Table) -> bool:
+    return bool(_matches(table, _LABEL_NAMES))
+
+
 def text_columns(table: Table, names: Sequence[str] | None, label: str | None = None) -> list[str]:
     """One column, or two for pairs."""
     if names is not None:

@@ -43,17 +43,27 @@ def read_corpus(data: str, test: str | None, settings: DataSettings) -> Corpus:
         table = read_table(local_copy(test), settings.encoding, settings.column_names)
         corpus.parts["test"] = _frame(table, corpus.text_columns, corpus.label_column, None)
     if settings.unlabelled is not None:
-        return replace(corpus, unlabelled=_unlabelled(settings.unlabelled, corpus, settings))
+        # `data.column_names` describe the labelled file, and not this one.
+        table = read_table(local_copy(settings.unlabelled), settings.encoding, None)
+        return replace(corpus, unlabelled=_texts(table, None, corpus.text_columns))
     return corpus
 
 
-def _unlabelled(source: str, corpus: Corpus, settings: DataSettings) -> pd.DataFrame:
-    """Read as for predicting. `data.column_names` describe the labelled file, and not this one."""
-    table = read_table(local_copy(source), settings.encoding, None)
-    if not (texts := columns.texts_to_predict(table, None, corpus.text_columns)):
-        raise SacinError(f"data.unlabelled, {source}, has no rows")
-    names = ["text", "text_pair"][: len(corpus.text_columns)]
-    return pd.DataFrame(texts, columns=names, dtype="str").map(str.strip)
+def read_rows(path: Path, trained_on: list[str], settings: DataSettings) -> pd.DataFrame:
+    """Texts, as for predicting, and their labels if the file has a column that is plainly those."""
+    table = read_table(path, settings.encoding, settings.column_names)
+    frame = _texts(table, settings.text_columns, trained_on)
+    if settings.label_column or columns.has_label_column(table):
+        label = columns.label_column(table, settings.label_column)
+        frame["label"] = [cell.strip() for cell in table.column(label)]
+    return frame
+
+
+def _texts(table: Table, names: list[str] | None, trained_on: list[str]) -> pd.DataFrame:
+    if not (texts := columns.texts_to_predict(table, names, trained_on)):
+        raise SacinError(f"{table.source} has no rows")
+    roles = ["text", "text_pair"][: len(trained_on)]
+    return pd.DataFrame(texts, columns=roles, dtype="str").map(str.strip)
 
 
 def _from_file(path: Path, settings: DataSettings) -> Corpus:

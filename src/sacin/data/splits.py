@@ -75,7 +75,9 @@ def _assign(
     if "group" in source:
         units = source["group"].where(source["group"] != "", units)
     edges = np.cumsum([settings.test_share, settings.calibration_share, settings.selection_share])
-    band = np.searchsorted(edges, _uniform(units, f"split {settings.split_seed}"), side="right")
+    band = np.searchsorted(
+        edges, hashed_uniform(units, f"split {settings.split_seed}"), side="right"
+    )
 
     official = {"test": parts.get("test"), "calibration": parts.get("dev"), "selection": None}
     if selection_from_dev:
@@ -92,7 +94,7 @@ def _assign(
     return {name: splits[name] for name in SPLITS}
 
 
-def _uniform(values: Iterable[str], salt: str) -> np.ndarray:
+def hashed_uniform(values: Iterable[str], salt: str) -> np.ndarray:
     """A number in [0, 1) for each value, the same on every platform."""
     digests = (hashlib.blake2b(f"{salt}\n{v}".encode(), digest_size=8).digest() for v in values)
     return np.frombuffer(b"".join(digests), ">u8") / 2.0**64
@@ -101,7 +103,7 @@ def _uniform(values: Iterable[str], salt: str) -> np.ndarray:
 def _rank(frame: pd.DataFrame, seed: int) -> pd.Series:
     """A random order, in which copies of a text draw apart, so that a sample is a fair one."""
     copies = frame["key"] + frame.groupby("key").cumcount().astype("str")
-    return pd.Series(_uniform(copies, f"sample {seed}").argsort().argsort(), frame.index)
+    return pd.Series(hashed_uniform(copies, f"sample {seed}").argsort().argsort(), frame.index)
 
 
 def _summary(

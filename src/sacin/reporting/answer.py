@@ -33,9 +33,20 @@ def answer(metrics: dict[str, Any]) -> list[str]:
         sentences = [f"{headline}, {speed}.", f"That is {floor}."]
     if enhanced := paper["routes"].get("enhanced"):
         sentences.append(_enhancer_effect(enhanced["against_full"]))
+    sentences += _fast(metrics["points"]["fast"], full)
     if paper["against_floor"]["difference"] <= 0:
         sentences.append("Warning: the model does not beat the floor, which is cheap to run.")
     return sentences + [f"Warning: {warning}." for warning in paper["warnings"]]
+
+
+def _fast(fast: dict[str, Any], full: dict[str, Any]) -> list[str]:
+    if fast["mean_flops"] == full["mean_flops"]:
+        return [fast["promise"]] if full["mean_layers"] else []
+    return [
+        f"{fast['promise']} On test it gave {fast['accuracy']:.1%}, at "
+        f"{fast['texts_per_second']:,.0f} texts/s "
+        f"({fast['texts_per_second'] / full['texts_per_second']:.2f}x the full encoder's)."
+    ]
 
 
 def _routes(point: dict[str, Any]) -> str:

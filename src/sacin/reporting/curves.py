@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sacin.routing.calibration import route_scores, unfitted
+from sacin.routing.calibration import possible_rules, route_scores, unfitted
 from sacin.routing.ladder import Route
 from sacin.routing.policies import SampleAdaptive, StopAt
 from sacin.routing.recording import Recording
-from sacin.routing.rules import RULES, exit_rule
 
 
 def thresholds(
@@ -31,12 +30,8 @@ def depth_sweep(recording: Recording, policy: SampleAdaptive, points: int) -> li
 
 def every_rule(recording: Recording, window: int) -> dict[str, SampleAdaptive]:
     """Each rule that the backbone's heads allow, alone: no model in front and no enhancer."""
-    inner = recording.answers("exit")
-    return {
-        name: unfitted(recording.chains[-1:], name, window)
-        for name in RULES
-        if inner and not (exit_rule(name, window).needs_exit_unit and inner[0].scalar is None)
-    }
+    backbone = recording.chains[-1:]
+    return {name: unfitted(backbone, name, window) for name in possible_rules(recording)}
 
 
 def fixed_depths(recording: Recording) -> list[StopAt]:

@@ -12,10 +12,13 @@ from sacin.reporting.statistics import (
     within_sampling_error,
 )
 from sacin.routing.calibration import Point
+from sacin.routing.candidates import candidates
+from sacin.routing.certificate import Evidence, certify
 from sacin.routing.climb import Outcome
 from sacin.routing.policies import full_depth
 from sacin.routing.recording import Recording
 
+_BUDGETS = (0.005, 0.01, 0.02, 0.05)
 SHARE_NAMES = {
     "tiny": "tiny_share",
     "small": "small_share",
@@ -38,7 +41,8 @@ class ScoredRows:
 def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
     outcome = test.recording.replay(point.policy)
     correct = outcome.classes == test.truth
-    full_correct = test.recording.replay(full_depth(test.recording.chains)).classes == test.truth
+    full_classes = test.recording.replay(full_depth(test.recording.chains)).classes
+    full_correct = full_classes == test.truth
     novel = ~test.in_train
     metrics = _quality(outcome.classes, test.truth)
     for route, name in SHARE_NAMES.items():
@@ -48,6 +52,7 @@ def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
         "mean_flops": float(test.recording.flops(point.policy, outcome).mean()),
         "truncated_share": float(outcome.truncated.mean()),
         "against_full": paired_difference(correct, full_correct),
+        "disagreement": float(np.mean(outcome.classes != full_classes)),
         "against_floor": paired_difference(correct, test.floor_correct),
         "not_in_train": _quality(outcome.classes[novel], test.truth[novel])
         if novel.any()
@@ -64,7 +69,23 @@ def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
             if (rows := outcome.routes == route).any()
         },
     }
+    if point.promise:
+        metrics["promise"] = point.promise.in_words()
     return metrics | _targets(point, outcome)
+
+
+def other_budgets(
+    fast: Point, selection: Recording | None, calibration: Evidence, test: ScoredRows
+) -> list[dict[str, Any]]:
+    """What `fast` would give on test, were it certified for each of some budgets."""
+    assert fast.promise is not None
+    ordered, rows = candidates(selection) if selection else [], []
+    for budget in sorted({*_BUDGETS, fast.promise.budget}):
+        point = certify(ordered, calibration, fast.promise.model_copy(update={"budget": budget}))
+        figures = point_metrics(point, test)
+        shown = ("accuracy", "against_full", "disagreement", "mean_layers", "mean_flops")
+        rows.append({"budget": budget} | {key: figures[key] for key in shown})
+    return rows
 
 
 def _quality(predicted: np.ndarray, truth: np.ndarray) -> dict[str, Any]:

@@ -52,6 +52,7 @@ STYLE: dict[Any, Any] = {
 class Subject:
     test: ScoredRows
     served: Policy  # of the paper point
+    fast: Policy
     labels: list[str]
 
     @property
@@ -128,10 +129,11 @@ def exit_rules(figure: Figure, subject: Subject) -> None:
         axes.plot(*subject.curve(depth_sweep(recording, policy, 16)), label=name, linewidth=1.2)
     axes.plot(*subject.curve(fixed_depths(recording)), "k.--", lw=1, label="stop at layer k")
     _against_full(axes, subject)
-    figure.legend(loc="outside upper center", ncols=5, frameon=False)
+    figure.legend(loc="outside upper center", ncols=6, frameon=False)
 
 
 def _against_full(axes: Axes, subject: Subject) -> None:
+    axes.plot(*subject.curve([subject.fast]), "kD", markersize=5, label="fast")
     full = full_depth(subject.recording.chains)
     axes.plot(*subject.curve([full]), "ks", fillstyle="none", label="full")
     # Without a yardstick, the axis would stretch a few rows' difference over the whole plot.

@@ -66,7 +66,13 @@ def log_origin(origin: dict[str, Any]) -> None:
     """The settings, data and code that made the model, with `auto` as it was settled."""
     settled = {f"model.{name}": facts["name"] for name, facts in origin["chains"].items()}
     settled["model.max_length"] = list(origin["chains"].values())[-1]["max_length"]
-    mlflow.log_params(dict(flatten(origin["settings"]), dataset=origin["data"]["name"]) | settled)
+    # As one value, because a parameter's name cannot hold every label.
+    budgets = "calibrate.recall_budget"
+    params = {
+        key: value for key, value in flatten(origin["settings"]) if not key.startswith(budgets)
+    }
+    params[budgets] = origin["settings"]["calibrate"]["recall_budget"]
+    mlflow.log_params(params | settled | {"dataset": origin["data"]["name"]})
     mlflow.set_tags(
         {"data_sha256": origin["data"]["sha256"], "sacin_version": origin["code"]["sacin"]}
     )

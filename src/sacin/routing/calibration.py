@@ -1,15 +1,16 @@
 """Operating points, and fitting thresholds to target shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from pydantic import BaseModel
 
-from sacin.config import CalibrateSettings
+from sacin.config import CalibrateSettings, Measure
+from sacin.errors import SacinError
 from sacin.routing.ladder import FRONT_ROUTES, Chain, Route, all_steps
 from sacin.routing.policies import Policy, SampleAdaptive, full_depth
 from sacin.routing.recording import Recording
-from sacin.routing.rules import exit_rule
+from sacin.routing.rules import RULES, exit_rule
 from sacin.routing.scores import chance_of_others, log_enhance_score
 
 
@@ -23,28 +24,70 @@ class Target(BaseModel, frozen=True):
     warning: str | None = None
 
 
+class Promise(BaseModel, frozen=True):
+    """What a point may lose against `full`, on rows drawn like those that certified it."""
+
+    measure: Measure
+    budget: float
+    confidence: float
+    recall_budget: dict[str, float]
+    rows: int
+    shortfall: str | None = None  # why the point is no cheaper than `full`
+
+    def in_words(self) -> str:
+        if self.shortfall:
+            return f"The fast point equals full: {self.shortfall}."
+        claims = [f"differs from full on at most {100 * self.budget:g}% of rows"]
+        if self.measure == "accuracy":
+            claims = [f"loses at most {_in_points(self.budget)} of accuracy against full"]
+        for label, budget in self.recall_budget.items():
+            claims.append(f"loses at most {_in_points(budget)} of the recall of '{label}'")
+        return (
+            f"At {100 * self.confidence:g}% confidence, the fast point {' and '.join(claims)}, on "
+            f"rows drawn like the {self.rows:,} that certified it."
+        )
+
+
+def check_recall_labels(named: Iterable[str], labels: Sequence[str]) -> None:
+    for label in named:
+        if label not in labels:
+            known = ", ".join(map(repr, labels[:20]))
+            raise SacinError(f"calibrate.recall_budget names '{label}', and the labels are {known}")
+
+
+def _in_points(share: float) -> str:
+    return f"{100 * share:g} point{'' if share == 0.01 else 's'}"
+
+
 class Point(BaseModel, frozen=True):
     policy: Policy
     targets: dict[str, Target] = {}  # by route
+    promise: Promise | None = None
 
     @property
     def warnings(self) -> list[str]:
         return [target.warning for target in self.targets.values() if target.warning]
 
 
-def fit_points(
-    recording: Recording, settings: CalibrateSettings, rule: str, adaptive: bool = True
-) -> dict[str, Point]:
-    full = Point(policy=full_depth(recording.chains))
+def fit_paper_point(
+    recording: Recording, settings: CalibrateSettings, rule: str = "window", adaptive: bool = True
+) -> Point:
     policy = unfitted(recording.chains, rule, settings.window)
     if not (routes := chosen_routes(recording.chains, policy)):
-        return {"paper": full, "full": full}
+        return Point(policy=full_depth(recording.chains))
+    if policy.exit_rule not in (None, *possible_rules(recording)):
+        raise SacinError(f"calibrate.rule {rule} needs the exit unit, which this model lacks")
     if not adaptive:
         above_every_score = recording.shape[1] + 1.0
-        paper = Point(policy=policy.with_threshold("enhanced", above_every_score))
-    else:
-        paper = fit_shares(recording, policy, _ranges(routes, settings))
-    return {"paper": paper, "full": full}
+        return Point(policy=policy.with_threshold("enhanced", above_every_score))
+    return fit_shares(recording, policy, _ranges(routes, settings))
+
+
+def possible_rules(recording: Recording) -> list[str]:
+    """A model of format 1 has inner heads and no exit unit."""
+    steps = [step for step in all_steps(recording.chains) if step.route == "exit" and step.head]
+    has_unit = all(f"scalar.{step.name}" in recording.arrays for step in steps)
+    return [name for name in RULES if has_unit or not exit_rule(name, 1).needs_exit_unit]
 
 
 def unfitted(chains: Sequence[Chain], rule: str, window: int) -> SampleAdaptive:

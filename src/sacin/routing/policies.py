@@ -50,6 +50,21 @@ class StopAt(_OneHead, frozen=True):
         return step.route in ("exit", "full") and step.layer == self.layer
 
 
+class Thresholds(_OneHead, frozen=True):
+    """Each step in `doubts` has a threshold of its own, and every row stops at `last`."""
+
+    rule: Literal["thresholds"] = "thresholds"
+    doubts: dict[str, float]  # on one minus the top probability
+    last: str
+
+    def reads(self, step: Step) -> bool:
+        return step.name in self.doubts or step.name == self.last
+
+    def stops(self, answers: Sequence[Answer]) -> np.ndarray:
+        latest = answers[-1]
+        return chance_of_others(latest.log_probs) < self.doubts.get(latest.step.name, np.inf)
+
+
 class SampleAdaptive(BaseModel, frozen=True):
     """Sure rows leave at a model in front or at an inner head, and unsure ones are enhanced."""
 
@@ -111,4 +126,4 @@ def _has_halted(answers: Sequence[Answer]) -> np.ndarray:
     return log_goes_on <= np.log(0.5)
 
 
-Policy = Annotated[FullDepth | StopAt | SampleAdaptive, Field(discriminator="rule")]
+Policy = Annotated[FullDepth | StopAt | Thresholds | SampleAdaptive, Field(discriminator="rule")]

@@ -67,6 +67,11 @@ class Recording:
         return total
 
 
+def load_recordings(folder: Path, chains: Sequence[Chain]) -> dict[str, Recording]:
+    """By split. One with no rows has none."""
+    return {path.stem: Recording.load(path, chains) for path in folder.glob("*.npz")}
+
+
 class _Replayed:
     def __init__(self, recording: Recording, chain: Chain, rows: np.ndarray) -> None:
         self.rows = rows

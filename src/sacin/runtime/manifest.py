@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from sacin.config import BackendName
+from sacin.config import BackendName, Settings
 from sacin.errors import SacinError, first_problem
 from sacin.files import read_json, write_json
 from sacin.routing.calibration import Point
@@ -14,6 +14,7 @@ from sacin.routing.policies import FullDepth
 
 FORMAT_VERSION = 2
 FILE_NAME = "model.json"
+_SETTINGS = {"method", "seed", "backend", "data", "model", "train", "export", "calibrate"}
 
 
 class Manifest(BaseModel, frozen=True):
@@ -25,6 +26,19 @@ class Manifest(BaseModel, frozen=True):
     default_point: str = "full"
     calibrated_on: BackendName | None = None
     provenance: dict[str, Any] = {}
+
+    def calibrated(
+        self, points: dict[str, Point], settings: Settings, origin: dict[str, Any]
+    ) -> Self:
+        made_by = {"settings": settings.model_dump(mode="json", include=_SETTINGS)}
+        update = {
+            "format_version": FORMAT_VERSION,
+            "points": points,
+            "default_point": settings.calibrate.default_point,
+            "calibrated_on": settings.backend,
+            "provenance": self.provenance | origin | made_by,
+        }
+        return self.model_copy(update=update)
 
     def save(self, folder: Path) -> None:
         write_json(folder / FILE_NAME, self.model_dump(mode="json"))

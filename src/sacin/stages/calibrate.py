@@ -1,43 +1,31 @@
 """Fit the operating points, which completes the model folder."""
 
-import logging
 import os
 import shutil
 import subprocess
 from pathlib import Path
 
 from sacin.config import Settings
+from sacin.data.dataset import Dataset
 from sacin.methods import design_of
-from sacin.routing.calibration import fit_points
-from sacin.routing.recording import Recording
+from sacin.routing.certificate import Evidence
+from sacin.routing.points import fit_points
+from sacin.routing.recording import load_recordings
 from sacin.runtime.manifest import Manifest
 
-log = logging.getLogger(__name__)
 
-_IN_THE_MODEL = {"method", "seed", "backend", "data", "model", "train", "export", "calibrate"}
-
-
-def run(exported: Path, logits: Path, model: Path, settings: Settings) -> None:
-    manifest = Manifest.load(exported)
-    recording = Recording.load(logits / "calibration.npz", manifest.chains)
-    rule = design_of(settings).rule
-    points = fit_points(recording, settings.calibrate, rule, settings.model.adaptive)
-    for name, point in points.items():
-        for warning in point.warnings:
-            log.warning("point %s: %s", name, warning)
-
-    origin = {
-        "git_commit": _git_commit(),
-        "settings": settings.model_dump(mode="json", include=_IN_THE_MODEL),
-    }
-    update = {
-        "points": points,
-        "default_point": settings.calibrate.default_point,
-        "calibrated_on": settings.backend,
-        "provenance": manifest.provenance | origin,
-    }
+def run(splits: Path, exported: Path, logits: Path, model: Path, settings: Settings) -> None:
+    manifest, truth = Manifest.load(exported), Dataset.load(splits).classes("calibration")
+    recordings = load_recordings(logits, manifest.chains)
+    points = fit_points(
+        recordings.get("selection"),
+        Evidence(recordings["calibration"], manifest.labels, truth),
+        settings.calibrate,
+        design_of(settings).rule,
+        settings.model.adaptive,
+    )
     shutil.copytree(exported, model)
-    manifest.model_copy(update=update).save(model)
+    manifest.calibrated(points, settings, {"git_commit": _git_commit()}).save(model)
 
 
 def _git_commit() -> str | None:

@@ -8,12 +8,13 @@ from sacin.config import Settings
 from sacin.data.dataset import Dataset
 from sacin.files import read_json, write_json
 from sacin.hardware import usable_cpus
-from sacin.reporting.metrics import ScoredRows, point_metrics
+from sacin.reporting.metrics import ScoredRows, other_budgets, point_metrics
 from sacin.reporting.plots import Subject, draw_all
 from sacin.reporting.report import render_report
 from sacin.reporting.statistics import proportion
 from sacin.reporting.timing import measure
-from sacin.routing.recording import Recording
+from sacin.routing.certificate import Evidence
+from sacin.routing.recording import load_recordings
 from sacin.runtime.classifier import load_as_configured
 
 
@@ -31,24 +32,32 @@ def run(
     dataset, classifier = Dataset.load(splits), load_as_configured(model, settings)
     manifest, chains = classifier.manifest, classifier.manifest.provenance["chains"]
     floor = pd.read_parquet(profile / "difficulty.parquet").query("split == 'test'")
+    recordings = load_recordings(logits, manifest.chains)
     test = ScoredRows(
-        Recording.load(logits / "test.npz", manifest.chains),
+        recordings["test"],
         truth=dataset.classes("test"),
         in_train=dataset.occurs_in_train("test"),
         floor_correct=floor["correct"].to_numpy(),
         difficulty=floor["difficulty"].to_numpy(),
     )
     measured = measure(classifier, dataset.texts("test"), test.recording)
+    threads = settings.threads or usable_cpus()
+    for figures in measured.values():
+        figures["cpu_hours_per_million"] = threads * 1e6 / figures["texts_per_second"] / 3600
+    evidence = Evidence(recordings["calibration"], manifest.labels, dataset.classes("calibration"))
     results = {
         "dataset": dataset.summary["name"],
         "method": manifest.provenance["settings"]["method"],
         "default_point": manifest.default_point,
         "backend": settings.backend,
-        "threads": settings.threads or usable_cpus(),
+        "threads": threads,
         "points": {
             name: point_metrics(point, test) | measured[name]
             for name, point in manifest.points.items()
         },
+        "budgets": other_budgets(
+            manifest.points["fast"], recordings.get("selection"), evidence, test
+        ),
         "floor": proportion("accuracy", test.floor_correct),
         "int8": chains[manifest.chains[-1].name]["int8"],
         "chains": {
@@ -58,7 +67,8 @@ def run(
     }
     write_json(metrics, results)
 
-    draw_all(Subject(test, manifest.points["paper"].policy, dataset.all_labels), plots)
+    paper, fast = (manifest.points[name].policy for name in ("paper", "fast"))
+    draw_all(Subject(test, paper, fast, dataset.all_labels), plots)
     page = render_report(
         results,
         plots,

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from sacin.config import Settings
 from sacin.errors import SacinError, require_extra
-from sacin.files import staged
+from sacin.files import read_json, staged
+from sacin.routing.calibration import check_recall_labels
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ STAGES = {
     "export": Stage(("splits", "trained"), ("exported",), ("export",)),
     "record": Stage(("splits", "exported"), ("logits",), ("backend",)),
     "calibrate": Stage(
-        ("exported", "logits"),
+        ("splits", "exported", "logits"),
         ("model",),
         # It writes into the model all the settings that made it.
         ("method", "seed", "backend", "data", "model", "train", "export", "calibrate"),
@@ -97,6 +98,9 @@ def run_all(data: str, test: str | None, folder: Path, settings: Settings, store
     }
     for name in STAGES:
         run_stage(name, folder, settings, **arguments.get(name, {}))
+        if name == "ingest":  # DVC would keep the trained model, but this run would start over
+            labels = read_json(folder / LAYOUT["splits"] / "summary.json")["labels"]
+            check_recall_labels(settings.calibrate.recall_budget, list(labels))
 
 
 def _claim(folder: Path) -> None:

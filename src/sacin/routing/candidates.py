@@ -1,0 +1,107 @@
+"""Candidates for the `fast` point, from safest to boldest. No label is needed.
+
+For a price on differing from `full`, each head gets the threshold that makes compute plus that
+price least. A head that does not pay is never read, and one that takes every row caps the depth.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from sacin.routing.ladder import Part, Step
+from sacin.routing.policies import Thresholds
+from sacin.routing.recording import Recording
+from sacin.routing.scores import chance_of_others
+
+# Of one answer that differs, in mean costs of `full`.
+_PRICES = np.geomspace(300, 0.5, 48)
+_HEAD_SURCHARGE = 4  # heads run in fp32, on matrices too small to be efficient
+_ROUNDS = 3
+_MAX_ROWS = 5000
+
+
+class _Head(NamedTuple):
+    """Each array has an entry for each row."""
+
+    step: Step
+    doubt: np.ndarray
+    risk: np.ndarray  # the estimated chance that its answer is not `full`'s
+    reading: np.ndarray  # the cost of reading it; for a model in front, of running that
+    arriving: np.ndarray  # the cost of the backbone's layers up to it
+
+
+def candidates(selection: Recording) -> list[Thresholds]:
+    *heads, last = _heads(selection)
+    unit = np.mean(last.arriving + last.reading)
+    policies = [_best(heads, last, price * unit) for price in _PRICES]
+    return [policy for index, policy in enumerate(policies) if policy not in policies[:index]]
+
+
+def _heads(recording: Recording) -> list[_Head]:
+    """Those before the enhancer, in order, on the first rows."""
+    rows = slice(_MAX_ROWS)
+    routes = dict.fromkeys(step.route for chain in recording.chains for step in chain.steps)
+    answers = {a.step.name: a for r in routes if r != "enhanced" for a in recording.answers(r)}
+    full = answers[recording.chains[-1].last_step.name].log_probs[rows].argmax(-1)
+    heads = []
+    for chain in recording.chains:
+        tokens = recording.tokens(chain)[rows]
+        spent = _cost(chain.embeddings, tokens)
+        for step in chain.steps:
+            spent = spent + _cost(step.block, tokens)
+            if step.head and step.name in answers:
+                log_probs = answers[step.name].log_probs[rows]
+                doubt = chance_of_others(log_probs)
+                risk = _risk(doubt, log_probs.argmax(-1) != full)
+                reading = _HEAD_SURCHARGE * _cost(step.head, tokens)
+                in_front = chain is not recording.chains[-1]
+                costs = (reading + spent, 0 * spent) if in_front else (reading, spent)
+                heads.append(_Head(step, doubt, risk, *costs))
+    return heads
+
+
+def _cost(part: Part, tokens: np.ndarray) -> np.ndarray:
+    return np.polyval(part.flops[::-1], tokens.astype(float))
+
+
+def _risk(doubt: np.ndarray, differs: np.ndarray) -> np.ndarray:
+    """Platt scaling, drawn towards the doubt itself. Too few rows differ to use as they are."""
+    log_odds = special.logit(doubt.clip(1e-12, 1 - 1e-12))
+
+    def loss(fit: np.ndarray) -> float:
+        logits = fit[0] * log_odds + fit[1]
+        return np.sum(np.logaddexp(0, logits) - differs * logits) + np.sum((fit - [1, 0]) ** 2) / 2
+
+    slope, bias = optimize.minimize(loss, [1.0, 0.0], bounds=[(0, None), (None, None)]).x
+    return special.expit(slope * log_odds + bias)
+
+
+def _best(heads: list[_Head], last: _Head, price: float) -> Thresholds:
+    """Backward induction, repeated so that each head is fitted on the rows that reach it."""
+    limits = np.zeros(len(heads))  # at zero, a head is not read
+    for _ in range(_ROUNDS):
+        stops = [head.doubt < limit for head, limit in zip(heads, limits, strict=True)]
+        onward = last.arriving + last.reading
+        for index, head in reversed(list(enumerate(heads))):
+            reaches = ~np.any([np.zeros_like(stops[0]), *stops[:index]], axis=0)
+            stopping = head.arriving + price * head.risk
+            gains = (onward - stopping)[reaches]
+            limits[index] = _limit(head.doubt[reaches], gains, head.reading[reaches].sum())
+            if limits[index]:
+                onward = head.reading + np.where(head.doubt < limits[index], stopping, onward)
+    read = {head.step.name: limit for head, limit in zip(heads, limits, strict=True) if limit}
+    cap = next((name for name, limit in read.items() if limit == np.inf), last.step.name)
+    names = [*read, last.step.name]
+    return Thresholds(doubts={name: read[name] for name in names[: names.index(cap)]}, last=cap)
+
+
+def _limit(doubt: np.ndarray, gains: np.ndarray, cost_of_reading: float) -> float:
+    """The doubt under which stopping gains most; zero if that does not repay the reading."""
+    order = np.argsort(doubt)
+    totals = gains[order].cumsum()
+    ends = np.flatnonzero(np.diff(doubt[order], append=np.inf))  # rows of one doubt go together
+    if not len(ends) or totals[ends].max() <= cost_of_reading:
+        return 0.0
+    best = ends[totals[ends].argmax()]
+    return np.inf if best == len(order) - 1 else float(doubt[order[best : best + 2]].mean())

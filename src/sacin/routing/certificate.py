@@ -1,0 +1,95 @@
+"""The `fast` point: the boldest candidate that held-out rows certify, by Learn-then-Test."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+from scipy import stats
+
+from sacin.errors import SacinError
+from sacin.routing.calibration import Point, Promise, check_recall_labels
+from sacin.routing.policies import Policy, full_depth
+from sacin.routing.recording import Recording
+
+
+def disagreement_p_value(differs: np.ndarray, budget: float) -> float:
+    """Against "the rate is `budget` or more". Exact."""
+    return float(stats.binom.cdf(differs.sum(), len(differs), budget))
+
+
+def loss_p_value(correct: np.ndarray, reference: np.ndarray, budget: float) -> float:
+    """Against "accuracy is `budget` or more under the reference's", by Tango's score test."""
+    rows, fixed, broken = len(correct), np.sum(correct & ~reference), np.sum(~correct & reference)
+    if not rows:
+        return 1.0
+    # The likeliest share of fixed rows, were the loss exactly the budget, solves a quadratic.
+    linear = budget * (2 * rows - broken + fixed) - broken - fixed
+    root = math.sqrt(linear**2 + 8 * rows * fixed * budget * (1 - budget))
+    fixed_share = (root - linear) / (4 * rows)
+    spread = math.sqrt(rows * (2 * fixed_share + budget * (1 - budget)))
+    return float(stats.norm.sf((fixed - broken + rows * budget) / spread))
+
+
+def rows_needed(measure: str, budget: float, confidence: float) -> int:
+    """To certify even a candidate that never differs from `full`."""
+    if measure == "disagreement":
+        return math.ceil(math.log1p(-confidence) / math.log1p(-budget))
+    return math.ceil(stats.norm.ppf(confidence) ** 2 * (1 - budget) / budget)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Rows that had no part in training, or in choosing and ordering the candidates."""
+
+    recording: Recording
+    labels: Sequence[str]
+    truth: np.ndarray | None  # indices into `labels`; a label that the model lacks is outside them
+
+    def rows_of(self, label: str) -> np.ndarray:
+        if self.truth is None:
+            raise SacinError("calibrate.recall_budget needs labelled rows")
+        check_recall_labels([label], self.labels)
+        return self.truth == self.labels.index(label)
+
+
+def certify(ordered: Sequence[Policy], evidence: Evidence, promise: Promise) -> Point:
+    """Testing stops at the first failure, so no correction for the many tests is needed."""
+    recording, safest = evidence.recording, full_depth(evidence.recording.chains)
+    reference = recording.replay(safest).classes
+    recall_rows = {label: evidence.rows_of(label) for label in promise.recall_budget}
+
+    def holds(policy: Policy) -> bool:
+        classes = recording.replay(policy).classes
+        correct, was_correct = classes == evidence.truth, reference == evidence.truth
+        p_values = [
+            loss_p_value(correct[rows], was_correct[rows], promise.recall_budget[label])
+            for label, rows in recall_rows.items()
+        ]
+        if promise.measure == "disagreement":
+            p_values.append(disagreement_p_value(classes != reference, promise.budget))
+        else:
+            p_values.append(loss_p_value(correct, was_correct, promise.budget))
+        return max(p_values) <= 1 - promise.confidence
+
+    passed = list(takewhile(holds, ordered))
+    # All that passed keep the promise together, so choosing among them costs nothing.
+    policy = min([safest, *passed], key=lambda p: recording.flops(p, recording.replay(p)).sum())
+    shortfall = None
+    if policy == safest:
+        shortfall = _shortfall(promise, {name: int(r.sum()) for name, r in recall_rows.items()})
+    return Point(policy=policy, promise=promise.model_copy(update={"shortfall": shortfall}))
+
+
+def _shortfall(promise: Promise, class_rows: Mapping[str, int]) -> str:
+    needed = rows_needed(promise.measure, promise.budget, promise.confidence)
+    if promise.rows < needed:
+        return f"its budget needs at least {needed:,} calibration rows, and has {promise.rows:,}"
+    for label, budget in promise.recall_budget.items():
+        if class_rows[label] < (needed := rows_needed("accuracy", budget, promise.confidence)):
+            return (
+                f"the recall budget of '{label}' needs at least {needed:,} calibration rows of "
+                f"that class, and has {class_rows[label]:,}"
+            )
+    return f"nothing cheaper passed on {promise.rows:,} calibration rows"

@@ -1,0 +1,106 @@
+"""`sacin calibrate`: fitting a finished model's points again, on new rows."""
+
+import logging
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sacin.config import Settings, changed
+from sacin.data.corpus import read_rows
+from sacin.data.dataset import texts_of
+from sacin.data.splits import hashed_uniform, text_key
+from sacin.data.trained_on import was_trained_on
+from sacin.errors import SacinError
+from sacin.files import staged
+from sacin.methods import check_method, design_of
+from sacin.routing.certificate import Evidence
+from sacin.routing.points import fit_points
+from sacin.runtime.addresses import model_folder
+from sacin.runtime.classifier import load_as_configured
+from sacin.runtime.manifest import Manifest
+from sacin.storage import local_copy
+
+log = logging.getLogger(__name__)
+
+# These choose the candidates, and the rest certify them.
+_SELECTION_SHARE, _MAX_SELECTION_ROWS = 0.25, 2000
+_MAX_ROWS = 20_000  # unless data.max_calibration_rows is set; more would buy little speed
+
+
+def recalibrate(model: str, data: str, out: Path, given: Settings) -> None:
+    source = model_folder(model)
+    if out.parts[:1] == ("s3:",) or (out.exists() and (out.is_file() or any(out.iterdir()))):
+        raise SacinError(f"--out must be a new or empty local folder, and {out} is not")
+    if out.resolve().is_relative_to(source.resolve()):
+        raise SacinError("--out must not be inside the model's folder")
+    manifest = Manifest.load(source)
+    settings = _inherited(manifest, given)
+    rows = _unseen(read_rows(local_copy(data), manifest.text_columns, given.data), source, given)
+
+    draws = hashed_uniform(rows["key"], "recalibration")  # copies of a text stay together
+    selects = draws < min(_SELECTION_SHARE, _MAX_SELECTION_ROWS / len(rows))
+    selection, calibration = rows[selects], rows[~selects]
+    if calibration.empty:
+        raise SacinError(f"{data} has too few rows to calibrate on")
+    truth = _classes(calibration, manifest.labels)
+    log.info("%d rows choose the thresholds, and %d certify them", len(selection), len(calibration))
+    record = load_as_configured(source, settings).scheduler.record
+    points = fit_points(
+        record(texts_of(selection)) if len(selection) else None,
+        Evidence(record(texts_of(calibration)), manifest.labels, truth),
+        settings.calibrate,
+        design_of(settings).rule,
+        settings.model.adaptive,
+    )
+    origin = {"calibrated_on": {"name": Path(data).name, "rows": len(rows)}}
+    with staged(out) as folder:
+        shutil.copytree(source, folder)
+        manifest.calibrated(points, settings, origin).save(folder)
+
+
+def _inherited(manifest: Manifest, given: Settings) -> Settings:
+    """The model's own settings, but for those of calibration that the user gave."""
+    stored = Settings.model_validate(manifest.provenance.get("settings", {}))
+    named = given.model_dump(include={"backend", "threads", "device"}, exclude_unset=True)
+    for key in given.calibrate.model_fields_set:
+        named[f"calibrate.{key}"] = getattr(given.calibrate, key)
+    settings = changed(stored, named)
+    check_method(settings)
+    return settings
+
+
+def _unseen(rows: pd.DataFrame, model: Path, settings: Settings) -> pd.DataFrame:
+    rows = rows.assign(key=[text_key(text) for text in texts_of(rows)])
+    unwanted = {
+        "no text": rows.filter(like="text").eq("").all(axis=1).to_numpy(),
+        "the model trained on them": was_trained_on(model, rows["key"]),
+    }
+    if "label" in rows:
+        unwanted["no label"] = (rows["label"] == "").to_numpy()
+    for reason, which in unwanted.items():
+        if which.any():
+            log.info("%d rows left out: %s", which.sum(), reason)
+    rows = rows[~np.any(list(unwanted.values()), axis=0)]
+    if rows.empty:
+        raise SacinError("no rows are left to calibrate on")
+    cap = settings.data.max_calibration_rows or _MAX_ROWS
+    if len(rows) > cap:
+        log.info("%d rows left out: over data.max_calibration_rows", len(rows) - cap)
+    return rows.sample(min(cap, len(rows)), random_state=0)
+
+
+def _classes(rows: pd.DataFrame, labels: list[str]) -> np.ndarray | None:
+    if "label" not in rows:
+        log.info(
+            "no column is plainly the label (data.label_column): the budget is on disagreement"
+        )
+        return None
+    classes = pd.Index(labels).get_indexer(rows["label"])
+    # Every point gets such a row wrong, so it would only make the promise look easier to keep.
+    if (classes < 0).any():
+        unknown = rows["label"][classes < 0].iloc[0]
+        known = ", ".join(map(repr, labels[:20]))
+        raise SacinError(f"the model has no label '{unknown}'; it has {known}")
+    return classes

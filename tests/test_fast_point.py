@@ -1,0 +1,193 @@
+import numpy as np
+import pytest
+from scipy import optimize, stats
+from toys import behind_a_small_model, make_recording, make_rows, write_csv
+
+import sacin
+from sacin.data.dataset import Dataset
+from sacin.files import read_json
+from sacin.routing.calibration import Promise
+from sacin.routing.candidates import candidates
+from sacin.routing.certificate import Evidence, certify, disagreement_p_value, loss_p_value
+from sacin.routing.policies import FullDepth, StopAt
+
+
+def promise(rows, measure="accuracy", budget=0.01, recall=None):
+    return Promise(
+        measure=measure, budget=budget, confidence=0.9, recall_budget=recall or {}, rows=rows
+    )
+
+
+def paired(rows, fixed, broken):
+    """Which rows the candidate gets right, and which the reference does."""
+    place = np.arange(rows)
+    return ~((fixed <= place) & (place < fixed + broken)), place >= fixed
+
+
+@pytest.mark.parametrize(("rows", "fixed", "broken"), [(500, 3, 6), (2000, 20, 20), (90, 1, 9)])
+def test_tangos_test_uses_the_constrained_maximum_likelihood(rows, fixed, broken):
+    def surprise(q):
+        counts = [fixed, broken, rows - fixed - broken]
+        return -stats.multinomial.logpmf(counts, rows, [q, q + 0.01, 0.99 - 2 * q])
+
+    q = optimize.minimize_scalar(surprise, bounds=(0, 0.4), options={"xatol": 1e-10}).x
+    z = (fixed - broken + rows * 0.01) / (rows * (2 * q + 0.01 - 0.01**2)) ** 0.5
+    assert loss_p_value(*paired(rows, fixed, broken), 0.01) == pytest.approx(stats.norm.sf(z), 1e-4)
+
+
+def test_the_disagreement_test_is_exact():
+    expected = 0.99**300 + 300 * 0.01 * 0.99**299
+    assert disagreement_p_value(np.arange(300) < 1, 0.01) == pytest.approx(expected)
+
+
+def from_classes(by_layer):
+    return make_recording(np.eye(2)[np.array(by_layer, int)])
+
+
+# By layer: the shares of rows that it breaks and fixes. Layer 3 is just over either budget.
+SIMULATED = {
+    "accuracy": {1: (0.05, 0.02), 2: (0.025, 0.012), 3: (0.0181, 0.008), 4: (0.008, 0.004)},
+    "disagreement": {1: (0.03, 0), 2: (0.013, 0), 3: (0.0101, 0), 4: (0.004, 0)},
+}
+
+
+@pytest.mark.parametrize("measure", SIMULATED)
+def test_the_promise_is_broken_in_about_a_tenth_of_calibrations_at_most(measure):
+    generator, rows, chosen = np.random.default_rng(0), 1000, []
+    ordered = [StopAt(layer=layer) for layer in (4, 3, 2, 1)]
+    for _ in range(1000):
+        draw = generator.random(rows)  # the truth is class 1, and `full` is right under 0.9
+        inner = [
+            (broken <= draw) & (draw < 0.9 + fixed) for broken, fixed in SIMULATED[measure].values()
+        ]
+        evidence = Evidence(from_classes([*inner, draw < 0.9]), ["a", "b"], np.ones(rows, int))
+        chosen.append(
+            getattr(certify(ordered, evidence, promise(rows, measure)).policy, "layer", 5)
+        )
+    assert 30 <= np.sum(np.array(chosen) <= 3) <= 120
+    assert np.mean(np.array(chosen) <= 4) > 0.5
+
+
+def test_a_candidate_with_no_loss_usually_passes():
+    counts = np.random.default_rng(0).multinomial(2000, [0.01, 0.01, 0.98], 1000)
+    passes = [
+        loss_p_value(*paired(2000, fixed, broken), 0.01) <= 0.1 for fixed, broken, _ in counts
+    ]
+    assert np.mean(passes) >= 0.8
+
+
+def test_nothing_after_the_first_failure_counts():
+    truth = np.ones(1000, int)
+    evidence = Evidence(from_classes([truth, 0 * truth, truth, truth]), ["a", "b"], truth)
+    ordered = [StopAt(layer=layer) for layer in (3, 2, 1)]
+    assert certify(ordered, evidence, promise(1000)).policy == StopAt(layer=3)
+
+
+@pytest.mark.parametrize(("measure", "needed"), [("accuracy", 163), ("disagreement", 230)])
+def test_with_too_few_rows_fast_is_full_and_says_how_many_it_needs(measure, needed):
+    def fitted(rows):
+        evidence = Evidence(from_classes(np.ones((2, rows))), ["a", "b"], np.ones(rows, int))
+        return certify([StopAt(layer=1)], evidence, promise(rows, measure))
+
+    assert fitted(needed).policy == StopAt(layer=1)
+    assert fitted(needed - 1).policy == FullDepth()
+    assert f"needs at least {needed} calibration rows" in fitted(needed - 1).promise.in_words()
+
+
+def test_a_recall_budget_guards_a_rare_class():
+    truth = np.arange(10_000) < 200
+    misses_a_tenth = truth & (np.arange(10_000) >= 20)
+    evidence = Evidence(from_classes([misses_a_tenth, truth, truth]), ["a", "rare"], truth * 1)
+
+    def fitted(**recall):
+        return certify([StopAt(layer=2), StopAt(layer=1)], evidence, promise(10_000, recall=recall))
+
+    assert (fitted().policy.layer, fitted(rare=0.02).policy.layer) == (1, 2)
+    assert (
+        "327 calibration rows of that class, and has 200" in fitted(rare=0.005).promise.in_words()
+    )
+
+
+def margins(*by_layer):
+    return np.stack([np.zeros_like(by_layer), np.array(by_layer)], -1)
+
+
+def test_candidates_skip_a_head_that_knows_nothing_and_cap_the_depth_at_one_that_knows_all():
+    generator = np.random.default_rng(0)
+    sign = generator.choice([-1.0, 1.0], 1000)
+    half_sure = np.where(generator.random(1000) < 0.5, 12 * sign, generator.normal(0, 0.1, 1000))
+    recording = make_recording(margins(generator.normal(0, 0.1, 1000), half_sure, *[14 * sign] * 4))
+    safest, *_, boldest = candidates(recording)
+    assert (list(safest.doubts), safest.last) == (["backbone2"], "backbone3")
+    outcome = recording.replay(safest)
+    assert (outcome.layers == np.where(abs(half_sure) > 1, 2, 3)).all()
+    assert recording.replay(boldest).layers.mean() < outcome.layers.mean()
+
+
+@pytest.mark.parametrize(("sure_share", "is_run"), [(0.5, True), (0.05, False)])
+def test_a_model_in_front_runs_only_if_it_repays_its_cost(sure_share, is_run):
+    generator = np.random.default_rng(0)
+    sign, noise = generator.choice([-1.0, 1.0], 1000), generator.normal(0, 0.1, (12, 1000))
+    small = np.where(generator.random(1000) < sure_share, 12 * sign, noise[0])
+    # It costs a twelfth of the backbone.
+    ladder = behind_a_small_model(make_recording(margins(*noise[1:], 14 * sign)), margins(small)[0])
+    assert ("small2" in candidates(ladder)[0].doubts) == is_run
+
+
+def test_the_run_reports_the_promise_and_other_budgets(finished_run):
+    metrics = read_json(finished_run / "metrics.json")
+    fast, page = metrics["points"]["fast"], (finished_run / "report.html").read_text("utf-8")
+    rows = read_json(finished_run / "splits/summary.json")["splits"]["calibration"]
+    assert f"at most 3 points of accuracy against full, on rows drawn like the {rows} " in page
+    assert fast["mean_layers"] < metrics["points"]["paper"]["mean_layers"]
+    layers = {row["budget"]: row["mean_layers"] for row in metrics["budgets"]}
+    assert layers[0.005] == 6 > layers[0.03] == fast["mean_layers"] >= layers[0.05]
+
+
+@pytest.mark.parametrize("measure", ["accuracy", "disagreement"])
+def test_calibrating_on_new_rows(finished_run, tmp_path, cli, measure):
+    seen = Dataset.load(finished_run / "splits").splits["train"][["text", "label"]].values[:40]
+    columns = 2 if measure == "accuracy" else 1
+    rows = [row[:columns] for row in [*make_rows(2000, seed=11), *seen]]
+    data, out = write_csv(tmp_path / "new.csv", rows, ("text", "label")[:columns]), tmp_path / "new"
+    status, _, errors = cli(
+        "calibrate",
+        finished_run / "model",
+        data,
+        "--out",
+        out,
+        "--set=calibrate.default_point=fast",
+    )
+    assert (status, "40 rows left out: the model trained on them" in errors) == (0, True)
+    model = sacin.load(out)
+    kept = model.manifest.points["fast"].promise
+    assert (kept.measure, kept.budget) == (measure, 0.03)  # the model's own budget
+    assert 1400 < kept.rows < 1600
+
+    texts, labels = zip(*make_rows(3000, seed=12), strict=True)
+    fast, full = (model.predict(texts, point) for point in (None, "full"))
+    assert np.mean([p.layers for p in fast]) < 5
+    fast, full = (np.array([p.label for p in side]) for side in (fast, full))
+    loss = {
+        "accuracy": np.mean(full == labels) - np.mean(fast == labels),
+        "disagreement": np.mean(fast != full),
+    }
+    assert loss[measure] <= 0.04
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "reason"),
+    [
+        ([("spy", "7"), ("void", "7"), ("tag", "7")], [], "has no label '7'"),
+        ([("", "007")], [], "no rows are left"),
+        ([], [], "has no rows"),
+        (make_rows(20, 11), ["--set=calibrate.recall_budget={x: 0.1}"], "names 'x'"),
+        (make_rows(20, 11), ["--out=."], "new or empty"),
+    ],
+)
+def test_calibrating_refuses(finished_run, tmp_path, cli, monkeypatch, rows, options, reason):
+    monkeypatch.chdir(tmp_path)
+    data = write_csv(tmp_path / "new.csv", rows)
+    status, _, errors = cli("calibrate", finished_run / "model", data, "--out=new", *options)
+    assert (status, reason in errors) == (1, True), errors
+    assert [path.name for path in tmp_path.iterdir()] == ["new.csv"]
