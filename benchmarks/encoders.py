@@ -29,7 +29,8 @@ CAPS = [
     "data.max_train_rows=400",
     "data.max_selection_rows=100",
     "data.max_calibration_rows=100",
-    "data.max_test_rows=200",
+    "data.max_test_rows=100",
+    "model.max_length=64",
     "train.batch_size=8",
     "train.epochs=1",
 ]
