@@ -75,7 +75,7 @@ train:
   phase_cache: null       # a folder that keeps finished phases, for other runs that have the same
 
 export:
-  min_agreement: 0.985    # of int8 with fp32; under it, the layers that hurt most stay in fp32
+  min_agreement: 0.985    # of int8 with fp32; clearly under it, the worst layers stay in fp32
 
 calibrate:
   # * window, entropy, top_probability, margin, patience, mean, learned, or none for no exits

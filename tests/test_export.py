@@ -10,7 +10,7 @@ from toys import make_rows
 import sacin
 from sacin.errors import SacinError
 from sacin.export import exporter as exporter_module
-from sacin.export.exporter import Exporter
+from sacin.export.exporter import Exporter, falls_short
 from sacin.export.quantize import quantize
 from sacin.export.trace import graph_of
 from sacin.nn.saved import load_network
@@ -87,6 +87,14 @@ def test_a_layer_that_int8_ruins_stays_in_fp32(folder, network, monkeypatch):
     assert result["kept_in_fp32"] == ["blocks.5"]
     served, exact = (sacin.load(folder, backend=name).predict(TEXTS) for name in ("onnx", "torch"))
     assert np.mean([a.label == b.label for a, b in zip(served, exact, strict=True)]) >= 0.97
+
+
+@pytest.mark.parametrize(
+    ("rows", "differing", "least", "expected"),
+    [(100, 3, 0.985, False), (100, 5, 0.985, True), (1000, 30, 0.985, True), (9, 1, 1.0, True)],
+)
+def test_a_few_near_ties_in_a_small_split_do_not_undo_int8(rows, differing, least, expected):
+    assert falls_short(np.arange(rows) >= differing, least) == expected
 
 
 def test_a_graph_that_differs_from_torch_stops_the_export(folder, network, monkeypatch):

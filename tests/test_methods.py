@@ -133,7 +133,7 @@ def test_prado_learns_chinese_pairs_with_no_encoder_in_250_kb(run, workplace):
         ("method=pabee model.ternary=true", "must follow its teacher"),
         ("model.adaptive=false model.tiny=prado", "sends every row the same way"),
         ("calibrate.recall_budget.spam=0.1", "names 'spam', and the labels are '007'"),
-        ("calibrate.rule=entropie", "is none of entropy, learned"),
+        ("calibrate.rule=entropie", "'entropie' is none of"),
         ("method=prado data.unlabelled=more.txt", "would go unused"),
         ("method=fastbert data.unlabelled=absent.txt", "absent.txt"),
         ("method=cascadebert model.small=bert", "must cost less than the backbone"),

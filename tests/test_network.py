@@ -32,7 +32,7 @@ def test_every_layer_gives_the_state_that_transformers_gives(tmp_path, family, l
     assert longest == (46 if "roberta" in family else 48)
     ids, segments = torch.randint(5, 25, (2, longest)), torch.randint(2, (2, longest))
     real = torch.arange(longest) < torch.tensor([[longest], [9]])
-    more = {"token_type_ids": segments} if family == "bert" else {}
+    more = {"token_type_ids": segments} if getattr(network.config, "type_vocab_size", 0) > 1 else {}
     expected = reference(input_ids=ids, attention_mask=real, output_hidden_states=True, **more)
     *inner, last = network(ids, segments, real.float())
     torch.testing.assert_close(network.last_head.norm(last)[real], expected.last_hidden_state[real])
@@ -121,5 +121,5 @@ def test_checkpoints_that_cannot_work_are_refused(backbone, tmp_path):
     (folder / "config.json").write_text(
         '{"model_type": "novel", "auto_map": {"AutoConfig": "a.B"}}'
     )
-    with pytest.raises(SacinError, match="is a novel model; supported architectures: bert, "):
+    with pytest.raises(SacinError, match="is a novel model; supported architectures: .*bert"):
         load_encoder(str(folder))

@@ -1,4 +1,3 @@
-import logging
 from contextlib import contextmanager
 
 import numpy as np
@@ -145,7 +144,7 @@ def test_methods_share_a_fine_tune_through_the_phase_cache(tmp_path, steps_taken
 
 
 @pytest.mark.parametrize("change", ["nothing", "settings", "seed", "data", "backbone", "damage"])
-def test_a_checkpoint_serves_only_its_own_run(tmp_path, monkeypatch, caplog, change):
+def test_a_checkpoint_serves_only_its_own_run(tmp_path, steps_taken, change):
     backbone, folder = make_checkpoint(tmp_path / "backbone", layers=2), tmp_path / "run"
     with interrupted("backbone"):
         train(folder, backbone)
@@ -156,10 +155,10 @@ def test_a_checkpoint_serves_only_its_own_run(tmp_path, monkeypatch, caplog, cha
         make_checkpoint(backbone, layers=2, seed=1)
     if change == "damage":
         (folder / ".sacin-checkpoints/backbone.safetensors").write_bytes(b"half")
-    monkeypatch.setattr(logging.getLogger("sacin"), "handlers", [caplog.handler])
-    with caplog.at_level(logging.INFO, "sacin"):
-        second = train(folder, backbone, *overrides, rows=rows)
-    assert ("resuming after step 7" in caplog.text) == (change == "nothing")
+    steps_taken.clear()
+    second = train(folder, backbone, *overrides, rows=rows)
+    steps = len(read_json(folder / "history.json"))
+    assert steps - len(steps_taken) == (7 if change == "nothing" else 0)
     assert second == train(tmp_path / "clean", backbone, *overrides, rows=rows)
     assert not (folder / ".sacin-checkpoints").exists()
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx.external_data_helper import set_external_data
+from scipy import stats
 
 from sacin.errors import SacinError
 from sacin.export.quantize import quantize
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 _EXACT_ROWS = 16
 _FP32_TOLERANCE = 1e-2  # on logits; a wrong graph is off by far more, and rounding by far less
 _RANKING_ROWS = 64
+_SIGNIFICANCE = 0.05
 _LEAST_SHARED_BYTES = 128
 
 
@@ -54,7 +56,11 @@ class Exporter:
         kept: list[str] = []
         # A packed network was trained for int8, and one layer in fp32 would double its size.
         worst_first: list[str] | None = [] if self._packed else None
-        while (agreement := np.mean(self._full(texts).classes == reference)) < min_agreement:
+        while True:
+            agrees = self._full(texts).classes == reference
+            agreement = np.mean(agrees)
+            if not falls_short(agrees, min_agreement):
+                break
             if worst_first is None:
                 log.info("int8 agrees with fp32 on %.1f%%: finding the cause", 100 * agreement)
                 worst_first = self._rank_by_harm(texts[:_RANKING_ROWS])
@@ -109,6 +115,11 @@ class Exporter:
             graph = quantize(graph, two_bits=bool(self._packed)) if int8 else graph
             graph = _sharing(graph, self._packed) if self._packed else graph
             (self._folder / f"{part}.onnx").write_bytes(graph.SerializeToString())
+
+
+def falls_short(agrees: np.ndarray, least: float) -> bool:
+    """Beyond sampling error, or a few near ties in a small split would undo int8 altogether."""
+    return stats.binom.cdf(agrees.sum(), len(agrees), least) < _SIGNIFICANCE
 
 
 def _sharing(graph: onnx.ModelProto, packed: bytes) -> onnx.ModelProto:
