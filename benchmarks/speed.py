@@ -128,7 +128,7 @@ def _compare(
 def _context(options: argparse.Namespace, timed_rows: int) -> dict[str, Any]:
     origin = read_json(options.run / "model/model.json")["provenance"]
     metrics = read_json(options.run / "metrics.json")
-    paper = metrics["points"]["paper"]
+    paper, fast = metrics["points"]["paper"], metrics["points"]["fast"]
     kept = (
         "accuracy",
         "accuracy_interval",
@@ -146,6 +146,9 @@ def _context(options: argparse.Namespace, timed_rows: int) -> dict[str, Any]:
         },
         "floor": metrics["floor"]["accuracy"],
         "paper": {key: paper[key] for key in kept} | {"enhanced": paper["routes"].get("enhanced")},
+        "fast": {
+            key: fast[key] for key in ("promise", "against_full", "disagreement", "mean_layers")
+        },
         "timed_rows": timed_rows,
     }
 

@@ -121,5 +121,5 @@ def test_checkpoints_that_cannot_work_are_refused(backbone, tmp_path):
     (folder / "config.json").write_text(
         '{"model_type": "novel", "auto_map": {"AutoConfig": "a.B"}}'
     )
-    with pytest.raises(SacinError, match="is a novel model; supported architectures: .*bert"):
+    with pytest.raises(SacinError, match=r"is a novel model; supported architectures: .*bert"):
         load_encoder(str(folder))

@@ -88,5 +88,5 @@ def test_one_recording_gives_every_rules_curve():
 
 
 def test_a_model_file_cannot_name_another_module_as_its_rule():
-    with pytest.raises(ValueError, match="is none of .*entropy"):
+    with pytest.raises(ValueError, match=r"is none of .*entropy"):
         SampleAdaptive(exit_rule="os")
