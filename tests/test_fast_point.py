@@ -86,7 +86,9 @@ def test_nothing_after_the_first_failure_counts():
 @pytest.mark.parametrize(("measure", "needed"), [("accuracy", 163), ("disagreement", 230)])
 def test_with_too_few_rows_fast_is_full_and_says_how_many_it_needs(measure, needed):
     def fitted(rows):
-        evidence = Evidence(from_classes(np.ones((2, rows))), ["a", "b"], np.ones(rows, int))
+        truth = np.ones(rows, int)
+        full = np.arange(rows) >= (5 if measure == "accuracy" else 0)  # fixes do not excuse it
+        evidence = Evidence(from_classes([truth, full]), ["a", "b"], truth)
         return certify([StopAt(layer=1)], evidence, promise(rows, measure))
 
     assert fitted(needed).policy == StopAt(layer=1)

@@ -22,8 +22,6 @@ def disagreement_p_value(differs: np.ndarray, budget: float) -> float:
 def loss_p_value(correct: np.ndarray, reference: np.ndarray, budget: float) -> float:
     """Against "accuracy is `budget` or more under the reference's", by Tango's score test."""
     rows, fixed, broken = len(correct), np.sum(correct & ~reference), np.sum(~correct & reference)
-    if not rows:
-        return 1.0
     # The likeliest share of fixed rows, were the loss exactly the budget, solves a quadratic.
     linear = budget * (2 * rows - broken + fixed) - broken - fixed
     root = math.sqrt(linear**2 + 8 * rows * fixed * budget * (1 - budget))
@@ -73,16 +71,17 @@ def certify(ordered: Sequence[Policy], evidence: Evidence, promise: Promise) -> 
             p_values.append(loss_p_value(correct, was_correct, promise.budget))
         return max(p_values) <= 1 - promise.confidence
 
-    passed = list(takewhile(holds, ordered))
+    # With so few rows, a lucky run of fixes could pass a test that is only approximate.
+    shortfall = _too_few_rows(promise, {name: int(r.sum()) for name, r in recall_rows.items()})
+    passed = [] if shortfall else list(takewhile(holds, ordered))
     # All that passed keep the promise together, so choosing among them costs nothing.
     policy = min([safest, *passed], key=lambda p: recording.flops(p, recording.replay(p)).sum())
-    shortfall = None
-    if policy == safest:
-        shortfall = _shortfall(promise, {name: int(r.sum()) for name, r in recall_rows.items()})
+    if policy == safest and not shortfall:
+        shortfall = f"nothing cheaper passed on {promise.rows:,} calibration rows"
     return Point(policy=policy, promise=promise.model_copy(update={"shortfall": shortfall}))
 
 
-def _shortfall(promise: Promise, class_rows: Mapping[str, int]) -> str:
+def _too_few_rows(promise: Promise, class_rows: Mapping[str, int]) -> str | None:
     needed = rows_needed(promise.measure, promise.budget, promise.confidence)
     if promise.rows < needed:
         return f"its budget needs at least {needed:,} calibration rows, and has {promise.rows:,}"
@@ -92,4 +91,4 @@ def _shortfall(promise: Promise, class_rows: Mapping[str, int]) -> str:
                 f"the recall budget of '{label}' needs at least {needed:,} calibration rows of "
                 f"that class, and has {class_rows[label]:,}"
             )
-    return f"nothing cheaper passed on {promise.rows:,} calibration rows"
+    return None
