@@ -48,6 +48,13 @@ def test_an_encoder_can_be_cut_to_its_first_layers(tmp_path, family):
     torch.testing.assert_close(cut, {name: whole[name] for name in cut})
 
 
+def test_a_linear_head_reads_the_mean_token_inside_and_the_first_at_the_top(backbone):
+    network = make_network(backbone, head="linear", exit_heads="linear")
+    inner, last, hidden = network.exit_heads[0], network.last_head, torch.randn(2, 7, 32)
+    torch.testing.assert_close(inner(hidden, MASK)[1], inner.output(hidden[1, :4].mean(0)))
+    torch.testing.assert_close(last(hidden, MASK), last.output(hidden[:, 0]))
+
+
 def test_plain_attention_is_equation_3():
     torch.manual_seed(0)
     module, queries, states = Attention(8, 4), torch.randn(2, 3, 8), torch.randn(2, 7, 8)

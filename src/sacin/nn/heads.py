@@ -33,9 +33,19 @@ class LinearHead(nn.Module):
         return self.output(self.norm(hidden[:, :1]))[:, 0]
 
 
-def make_head(kind: str, size: int, width: int, classes: int, norm: nn.Module) -> nn.Module:
+class MeanLinearHead(LinearHead):
+    """For inner layers, where the first token may know nothing yet: in MiniLM, up to layer 5."""
+
+    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        weights = (mask / mask.sum(1, keepdim=True))[:, None]
+        return self.output(weights @ self.norm(hidden))[:, 0]
+
+
+def make_head(
+    kind: str, size: int, width: int, classes: int, norm: nn.Module, is_inner: bool
+) -> nn.Module:
     if kind == "linear":
-        return LinearHead(size, classes, copy.deepcopy(norm))
+        return (MeanLinearHead if is_inner else LinearHead)(size, classes, copy.deepcopy(norm))
     return AttentionHead(kind, size, width, classes, copy.deepcopy(norm))
 
 

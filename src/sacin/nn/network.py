@@ -25,8 +25,8 @@ class Network(nn.Module):
         self.heads = nn.ModuleDict()
         for index, kind in enumerate(kinds):
             if kind != "none":
-                head = make_head(kind, size, blueprint.head_width, blueprint.classes, norm)
-                self.heads[str(index)] = head
+                shape = (size, blueprint.head_width, blueprint.classes)
+                self.heads[str(index)] = make_head(kind, *shape, norm, index < len(blocks) - 1)
         self.exit_unit = ExitUnit(size) if blueprint.exit_unit and len(self.heads) > 1 else None
         self.enhancer = None
         if layers := blueprint.enhancer_layers:
