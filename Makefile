@@ -21,8 +21,9 @@ methods: $(INSTALLED)
 	.venv/bin/python benchmarks/methods.py $(ARGS)
 
 # Files go whole to each of two workers, because a file's tests share their servers and runs.
+# In name order, the slowest start early enough for both workers to end together.
 test: $(INSTALLED)
-	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	.venv/bin/ruff check .
