@@ -6,7 +6,7 @@ export MLFLOW_MODEL_CATALOG_URI :=
 INSTALLED := .venv/.installed
 PAPER_DATASETS := [sst2,yelp_full,ag_news,weibo,book_review,lcqmc]
 
-.PHONY: run paper methods test lint ui images install dvc-ready
+.PHONY: run paper methods benchmark test lint ui images install dvc-ready
 
 # Run the pipeline for each entry of `datasets` in params.yaml.
 run: dvc-ready
@@ -19,6 +19,11 @@ paper: dvc-ready
 # Every method on sst2_sentences, as a table, a plot and runs in MLflow.
 methods: $(INSTALLED)
 	.venv/bin/python benchmarks/methods.py $(ARGS)
+
+# Trains on seven data sets, and times each model beside the other runtimes.
+benchmark: $(INSTALLED)
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[benchmark]'
+	.venv/bin/python benchmarks/study.py $(ARGS)
 
 # Files go whole to each of two workers, because a file's tests share their servers and runs.
 # In name order, the slowest start early enough for both workers to end together.

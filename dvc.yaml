@@ -64,6 +64,7 @@ stages:
         - src/sacin/methods.py
         - src/sacin/nn
         - src/sacin/runtime/hashing.py
+        - src/sacin/runtime/ngrams.py
         - src/sacin/runtime/tokens.py
         - src/sacin/training
       params: [method, seed, model, train]

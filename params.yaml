@@ -12,7 +12,7 @@ method: sacin
 seed: 0         # initial weights, batch order and dropout
 threads: null   # null: the CPUs that the process may use
 device: auto    # where torch runs: auto, cpu or cuda
-backend: onnx   # what will serve, and so what is calibrated: onnx (int8, CPU) or torch (fp32)
+backend: onnx   # what will serve, and so what is calibrated: onnx (int8, CPU) or torch (fp16 on a GPU)
 
 data:
   mirror: null            # a folder or s3:// address of <name>/<file>, in place of the downloads
@@ -48,7 +48,7 @@ model:
   enhancer: null          # * true or false
   ternary: null           # * true or false
   small: null             # * a smaller encoder in front: a checkpoint, auto or none
-  tiny: null              # * a tiny model in front: prado, pqrnn or none
+  tiny: null              # * a tiny model in front: ngrams, prado, pqrnn or none
   # The paper's ablations.
   adaptive: true          # false: no row exits, and every row trains and takes the enhancer
   convolution: true       # false: the enhancer has no local features
@@ -66,7 +66,7 @@ train:
   complex_share: 0.1      # of training rows that go to the enhancer; alpha is learned to meet it
   ternary_epochs: 3       # of distillation, after the teacher's fine-tune
   ternary_learning_rate: auto   # auto: 0.12 / hidden size
-  distil: null            # * whether a tiny model also learns from the backbone
+  distil: null            # * whether PRADO or pQRNN also learns from the backbone
   tiny_epochs: auto       # auto: 16, or what keeps it between 300 and 8,000 steps of 64 rows
   mixed_precision: true   # on a GPU: bf16 where it exists, else fp16
   processes: auto         # they share each batch; auto: one for each GPU
@@ -80,7 +80,7 @@ export:
 calibrate:
   # * window, entropy, top_probability, margin, patience, mean, learned, or none for no exits
   rule: null
-  front_share: [0.50, 0.60]     # of all rows, answered by the models in front
+  front_share: [0.50, 0.60]     # of all rows, answered by the models in front, other than ngrams
   exit_share: [0.20, 0.25]      # of all rows; T1 aims at the middle
   enhance_share: [0.05, 0.10]   # of all rows; T2 aims at the middle
   window: 2                     # heads whose entropies the window rule sums (lambda)

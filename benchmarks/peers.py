@@ -1,113 +1,134 @@
-"""What a user would run instead: the same fine-tuned BERT encoder and last head, as one model."""
+"""Makes what a user would run instead: the same fine-tuned BERT encoder and last head, whole."""
 
 import logging
+import shutil
 import warnings
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
+import sides  # first: it switches off the peers' telemetry
+
+# isort: split
 import numpy as np
 import onnx
-import onnxruntime as ort
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxruntime.transformers.optimizer import optimize_model
-from torch import Tensor, nn
-from transformers import AutoModel
+from plain import PlainClassifier
+from transformers import PreTrainedTokenizerFast
 
-from sacin.nn.saved import load_network
-from sacin.runtime.tokens import Padded, Reader, Text
+from sacin.data.dataset import Dataset
+from sacin.files import staged
+from sacin.runtime.tokens import Subwords, Text
 
-Forward = Callable[[Padded], np.ndarray]
-INPUTS = ("ids", "segments", "mask")
-
-
-class PlainClassifier(nn.Module):
-    def __init__(self, folder: Path, attention: str) -> None:
-        super().__init__()
-        network = load_network(folder, attention)
-        self.encoder = AutoModel.from_config(network.config, add_pooling_layer=False)
-        self.encoder.embeddings = network.embeddings.inner
-        self.encoder.encoder.layer = nn.ModuleList(block.inner for block in network.blocks)
-        self.head = network.last_head
-        self.eval()
-
-    def forward(self, ids: Tensor, segments: Tensor, mask: Tensor) -> Tensor:
-        output = self.encoder(input_ids=ids, token_type_ids=segments, attention_mask=mask)
-        return self.head(output.last_hidden_state, mask.float())
+_OPENVINO_CALIBRATION_ROWS = 32
 
 
-def classify(
-    forward: Forward, tokenizer: Reader, batch_size: int, texts: Sequence[Text]
-) -> np.ndarray:
-    """From raw text to classes, in batches sorted by length."""
-    tokens = tokenizer(texts)
-    order = np.argsort(tokens.lengths)
-    classes = np.empty(len(texts), int)
-    for start in range(0, len(order), batch_size):
-        rows = order[start : start + batch_size]
-        padded = tokens.padded(rows)
-        classes[rows] = forward(padded._replace(mask=padded.mask.astype(np.int64))).argmax(-1)
-    return classes
-
-
-def torch_fp32(folder: Path, threads: int) -> Forward:
-    torch.set_num_threads(threads)
-    model = PlainClassifier(folder, "sdpa")
-
-    @torch.inference_mode()
-    def forward(padded: Padded) -> np.ndarray:
-        return model(*map(torch.from_numpy, padded[:3])).numpy()
-
-    return forward
-
-
-def stock_int8_graphs(folder: Path, scratch: Path) -> dict[str, Path]:
-    """`quantize_dynamic`, with and without ONNX Runtime's transformer optimiser before it."""
-    model = PlainClassifier(folder, "eager")
-    example = tuple(torch.ones(3, 5, dtype=torch.long) for _ in INPUTS)
-    example[-1][0, -1] = 0  # some padding, or tracing would leave the mask out
-    export = partial(torch.onnx.export, model, example, input_names=list(INPUTS), verbose=False)
-    axes = {0: "rows", 1: "tokens"}
-    plain, optimised = scratch / "plain.onnx", scratch / "optimised.onnx"
+def convert(backbone: Path, dataset: Dataset, folder: Path) -> None:
+    """Fills `folder` with a file or folder for each entry of `sides.FILES`."""
+    model = PlainClassifier(backbone, "eager")
     logging.disable(logging.WARNING)
-    with warnings.catch_warnings(action="ignore"):
-        export(plain, dynamic_shapes=[axes] * 3, opset_version=20, external_data=False)
-        # The optimiser recognises attention only in what the older exporter writes.
-        export(
-            optimised,
-            dynamic_axes=dict.fromkeys(INPUTS, axes),
-            opset_version=17,
-            dynamo=False,
-        )
+    with staged(folder) as partial, warnings.catch_warnings(action="ignore"):
+        partial.mkdir()
+        paths = {name: partial / file for name, file in sides.FILES.items()}
+        exported = _export(model, partial / "fp32.onnx")
+        _onnx_runtime(model, exported, paths[sides.ORT], fuse_norms=True)
+        _onnx_runtime(model, exported, paths[sides.ORT_TUNED], fuse_norms=False)
+        _openvino(exported, Subwords.load(backbone), dataset.texts("train"), paths[sides.OPENVINO])
+        _ctranslate2(model, backbone, paths[sides.CTRANSLATE2])
+        _fasttext(dataset, paths[sides.FASTTEXT])
+        exported.unlink()
+    logging.disable(logging.NOTSET)
+
+
+def _export(model: PlainClassifier, path: Path) -> Path:
+    example = tuple(torch.ones(3, 5, dtype=torch.long) for _ in sides.INPUTS)
+    example[-1][0, -1] = 0  # some padding, or tracing would leave the mask out
+    torch.onnx.export(
+        model,
+        example,
+        path,
+        input_names=list(sides.INPUTS),
+        dynamic_axes={name: {0: "rows", 1: "tokens"} for name in sides.INPUTS},
+        opset_version=17,
+        dynamo=False,  # the optimiser recognises attention only in what the older exporter writes
+    )
+    return path
+
+
+def _onnx_runtime(model: PlainClassifier, exported: Path, path: Path, fuse_norms: bool) -> None:
     config = model.encoder.config
-    fused = optimize_model(str(optimised), "bert", config.num_attention_heads, config.hidden_size)
+    shape = config.num_attention_heads, config.hidden_size
+    fused = optimize_model(str(exported), "bert", *shape)
     if fused.get_fused_operator_statistics()["Attention"] != config.num_hidden_layers:
         raise SystemExit("the optimiser did not fuse attention, so the peer would be unfairly slow")
-    fused.save_model_to_file(str(optimised))
-    for path in (plain, optimised):
-        graph = onnx.load(path)
-        del graph.graph.value_info[:]  # the quantiser infers shapes again, and trips over these
-        quantize_dynamic(
-            graph,
-            path,
-            weight_type=QuantType.QInt8,
-            per_channel=True,
-            reduce_range=True,
-            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
-        )
-    return {"plain export": plain, "transformer optimiser": optimised}
+    graph = fused.model
+    if not fuse_norms:
+        _split_norms(graph.graph)
+    del graph.graph.value_info[:]  # the quantiser infers shapes again, and trips over these
+    quantize_dynamic(
+        graph,
+        path,
+        weight_type=QuantType.QInt8,
+        per_channel=True,
+        reduce_range=True,
+        extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+    )
 
 
-def onnx_runtime(path: Path, threads: int, disabled: Sequence[str] = ()) -> Forward:
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    # Or its idle threads would spin on into the next contender's turn.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = ort.InferenceSession(path, options, disabled_optimizers=list(disabled))
-    # The optimiser narrows the inputs to 32 bits.
-    types = {i.name: np.int32 if "32" in i.type else np.int64 for i in session.get_inputs()}
-    return lambda padded: session.run(
-        None, {n: getattr(padded, n).astype(t) for n, t in types.items()}
-    )[0]
+def _split_norms(graph: onnx.GraphProto) -> None:
+    """Undoes one fusion, whose kernel is slow, after the fusion of attention has relied on it."""
+    nodes, make = [], onnx.helper.make_node
+    for node in graph.node:
+        if node.op_type != "SkipLayerNormalization":
+            nodes.append(node)
+            continue
+        total, skip, scale, shift, *bias = node.input
+        for index, term in enumerate([*bias, skip]):
+            nodes.append(make("Add", [total, term], [total := f"{node.name}_sum_{index}"]))
+        epsilon = onnx.helper.get_node_attr_value(node, "epsilon")
+        operands = [total, scale, shift]
+        nodes.append(make("LayerNormalization", operands, node.output[:1], epsilon=epsilon))
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+
+
+def _openvino(exported: Path, tokenizer: Subwords, texts: Sequence[Text], folder: Path) -> None:
+    import nncf
+    import openvino
+
+    tokens = tokenizer(texts[:: len(texts) // _OPENVINO_CALIBRATION_ROWS + 1])
+    samples = [sides.feed(tokens.padded(np.array([row]))) for row in range(len(tokens.lengths))]
+    model = nncf.quantize(
+        openvino.Core().read_model(exported),
+        nncf.Dataset(samples),
+        model_type=nncf.ModelType.TRANSFORMER,
+        subset_size=len(samples),
+    )
+    openvino.save_model(model, folder / "model.xml")
+
+
+def _ctranslate2(model: PlainClassifier, backbone: Path, folder: Path) -> None:
+    """It converts encoders alone, so the last head runs as our fp32 graph of it."""
+    from ctranslate2.converters.transformers import BertLoader
+
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(backbone / Subwords.FILE_NAME))
+    tokenizer.unk_token = tokenizer.convert_ids_to_tokens(0)  # it wants one, and is given only ids
+    specification = BertLoader()(model.encoder, tokenizer)
+    specification.validate()
+    specification.optimize(quantization="int8")
+    folder.mkdir()
+    specification.save(str(folder))
+    last = model.encoder.config.num_hidden_layers - 1
+    shutil.copy(backbone / f"heads.{last}.onnx", folder / "head.onnx")
+
+
+def _fasttext(dataset: Dataset, path: Path) -> None:
+    import fasttext
+
+    rows = zip(dataset.classes("train"), dataset.texts("train"), strict=True)
+    lines = path.with_suffix(".txt")
+    lines.write_text("".join(f"__label__{c} {sides.spaced(text)}\n" for c, text in rows), "utf-8")
+    options = {"dim": 16, "wordNgrams": 2, "bucket": 200_000, "epoch": 50, "lr": 1.0}
+    fasttext.train_supervised(str(lines), thread=12, verbose=0, **options).save_model(str(path))
+    lines.unlink()

@@ -19,9 +19,13 @@ from sacin.runtime.addresses import LOCAL_STORE
 from sacin.stages.graph import run_all
 
 
-def study_parser(description: str | None, name: str) -> argparse.ArgumentParser:
+def study_parser(
+    description: str | None, name: str, parents: Sequence[argparse.ArgumentParser] = ()
+) -> argparse.ArgumentParser:
     log_to_standard_error()
-    parser = argparse.ArgumentParser(description=description, parents=[settings_options()])
+    parser = argparse.ArgumentParser(
+        description=description, parents=[settings_options(), *parents]
+    )
     parser.add_argument("--out", type=Path, default=Path("out", name), help="gets the runs")
     parser.add_argument("--json", type=Path, help="default: results.json in --out")
     return parser

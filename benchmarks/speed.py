@@ -1,156 +1,244 @@
-"""Times a trained model beside plain torch and stock ONNX Runtime int8, in one interleaved run.
+"""Times a trained model beside what one would run instead, from raw text to labels.
 
-python benchmarks/speed.py out/movie_reviews [--json FILE]
+python benchmarks/speed.py out/movie_reviews [--device cuda] [--json FILE]
 """
 
 import argparse
 import statistics
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import peers
+import sides
+from apart import Apart, Turn
+from runs import circumstances, print_table
+from sides import Side
 
-import sacin  # before the peers: it switches off their telemetry
 from sacin.data.dataset import Dataset
 from sacin.files import read_json, write_json
 from sacin.hardware import usable_cpus
+from sacin.reporting.curves import fixed_depths
+from sacin.reporting.statistics import paired_difference
 from sacin.reporting.timing import interleaved_seconds, sample_rows
-from sacin.runtime.tokens import Subwords, Text
+from sacin.routing.candidates import candidates
+from sacin.routing.certificate import Evidence, certify
+from sacin.routing.policies import Policy
+from sacin.routing.recording import Recording, load_recordings
+from sacin.runtime.manifest import Manifest
+from sacin.runtime.tokens import Text
 
-# isort: split
-import peers
-from runs import circumstances
+FAST, NO_FRONT, STOP_AT = "sacin fast", "sacin fast, no front", "stop at layer k"
+_BATCH_TOKENS = {"cpu": (128, 256, 512, 1024, 2048), "cuda": (4096, 8192, 16384, 32768, 65536)}
+_TOKENS = {"cpu": 15_000, "cuda": 1_000_000}
+_LONG_TEXT_TOKENS = 80
+_SINGLE_ROWS = 200
 
-Contender = Callable[[Sequence[Text]], np.ndarray]
+Setups = dict[str, dict[str, dict[str, int]]]  # by kind of work, then by peer
 
-BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64)
-TUNING_TOKENS = 8_000
-STOCK, FP32 = "ONNX Runtime int8", "torch fp32"
+
+def timing_options() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--device", choices=_TOKENS, default="cpu")
+    parser.add_argument("--threads", type=int, default=usable_cpus())
+    parser.add_argument("--tokens", type=int, help="of each repeat's sample")
+    parser.add_argument("--repeats", type=int, default=3)
+    return parser
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, parents=[timing_options()])
     parser.add_argument("run", type=Path, help="a folder that the pipeline filled")
-    parser.add_argument("--threads", type=int, default=usable_cpus())
-    parser.add_argument("--tokens", type=int, default=40_000, help="size of the timed sample")
-    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--json", type=Path, help="also write the result here")
     options = parser.parse_args()
-
-    dataset = Dataset.load(options.run / "splits")
-    tokenizer = Subwords.load(options.run / "model/backbone")
-
-    def sample(split: str, tokens: int) -> list[Text]:
-        texts = dataset.texts(split)
-        return [texts[row] for row in sample_rows(tokenizer(texts).lengths, tokens)]
-
-    contenders = _ours(options.run / "model", options.threads)
-    contenders |= _peers(
-        options.run / "model/backbone", options.threads, sample("calibration", TUNING_TOKENS)
-    )
-    timed = sample("test", options.tokens)
-    results = _compare(contenders, dataset, timed, options.repeats)
-
-    print("| | texts/s | against stock int8 | accuracy | agrees with fp32 | set-up |")
-    print("|---" * 6 + "|")
-    for name, row in results.items():
-        low, high = row["texts_per_second_range"]
-        print(
-            f"| {name} | {row['texts_per_second']:.1f} ({low:.1f} to {high:.1f}) "
-            f"| {row['against_stock_int8']:.2f}× | {row['accuracy']:.2%} "
-            f"| {row['agreement_with_fp32']:.2%} | {row['setup']} |"
-        )
+    result = Contest.of(options.run, options).result({})
+    show(result)
     if options.json:
-        write_json(options.json, _context(options, len(timed)) | {"results": results})
+        write_json(options.json, circumstances(options.threads) | result)
 
 
-def _ours(model: Path, threads: int) -> dict[str, tuple[str, Contender]]:
-    classifier = sacin.load(model, threads=threads)
+@dataclass
+class Contest:
+    run: Path
+    options: argparse.Namespace
+    dataset: Dataset
+    manifest: Manifest
+    recordings: dict[str, Recording]
 
-    def classify(point: str, texts: Sequence[Text]) -> np.ndarray:
-        labels = classifier.labels
-        return np.array([labels.index(p.label) for p in classifier.predict(texts, point)])
+    @classmethod
+    def of(cls, run: Path, options: argparse.Namespace) -> "Contest":
+        manifest = Manifest.load(run / "model")
+        recordings = load_recordings(run / "logits", manifest.chains)
+        return cls(run, options, Dataset.load(run / "splits"), manifest, recordings)
 
-    return {f"sacin {p}": ("defaults", partial(classify, p)) for p in classifier.manifest.points}
+    @property
+    def tokens(self) -> int:
+        return self.options.tokens or _TOKENS[self.options.device]
 
+    def lengths(self, split: str) -> np.ndarray:
+        return self.recordings[split].tokens(self.manifest.chains[-1])
 
-def _peers(folder: Path, threads: int, tuning: list[Text]) -> dict[str, tuple[str, Contender]]:
-    """Each peer in its fastest set-up, chosen on other rows than the timed ones."""
-    with tempfile.TemporaryDirectory() as scratch:
-        graphs = peers.stock_int8_graphs(folder, Path(scratch))
-        variants = {
-            STOCK: {name: peers.onnx_runtime(path, threads) for name, path in graphs.items()},
-            # Not stock, but a switch that we use and that anyone could.
-            f"{STOCK}, tuned": {
-                "no SkipLayerNorm fusion": peers.onnx_runtime(
-                    graphs["plain export"], threads, ["SkipLayerNormFusion"]
-                )
-            },
-            FP32: {"sdpa": peers.torch_fp32(folder, threads)},
+    def texts(self, rows: np.ndarray, split: str = "test") -> list[Text]:
+        texts = self.dataset.texts(split)
+        return [texts[row] for row in rows]
+
+    def side(self, name: str, **fields: Any) -> Side:
+        return Side(name, str(self.run), self.options.threads, self.options.device, **fields)
+
+    def prepare(self) -> np.ndarray:
+        """The work that is not timed. Gives the fp32 encoder's classes for the test split."""
+        folder = self.run / "peers"
+        stamp, model = folder / "made_from.json", self.manifest.provenance
+        made_from = [model["data"], model["code"], model["settings"]]
+        if not (stamp.exists() and read_json(stamp) == made_from):
+            peers.convert(self.run / "model/backbone", self.dataset, folder)
+            reference = self.side(sides.TRANSFORMERS)._replace(device="cpu").open()
+            np.save(folder / "fp32.npy", reference(self.dataset.texts("test")))
+            write_json(stamp, made_from)
+        return np.load(folder / "fp32.npy")
+
+    def policies(self) -> dict[str, Policy]:
+        """The two rivals of `fast` are certified on the same rows, by the same test."""
+        points, selection = self.manifest.points, self.recordings["selection"]
+        classes = self.dataset.classes("calibration")
+        evidence = Evidence(self.recordings["calibration"], self.manifest.labels, classes)
+        certified = partial(certify, evidence=evidence, promise=points["fast"].promise)
+        backbone_alone = Recording(selection.chains[-1:], selection.arrays)
+        return {
+            FAST: points["fast"].policy,
+            NO_FRONT: certified(candidates(backbone_alone)).policy,
+            STOP_AT: certified(fixed_depths(selection)[::-1]).policy,
+            "sacin paper": points["paper"].policy,
+            "sacin full": points["full"].policy,
         }
-    tokenizer, chosen = Subwords.load(folder), {}
-    for peer, forwards in variants.items():
-        setups = {
-            f"{name}, batch {size}": partial(peers.classify, forward, tokenizer, size)
-            for name, forward in forwards.items()
-            for size in BATCH_SIZES
-        }
-        seconds = interleaved_seconds({n: partial(f, tuning) for n, f in setups.items()}, 2)
-        best = min(seconds, key=lambda name, seconds=seconds: min(seconds[name]))
-        chosen[peer] = (best, setups[best])
-    return chosen
 
+    def peers(self, setups: Setups) -> list[Side]:
+        """`setups` is filled once for each size of encoder, and for short and for long texts."""
+        on_cpu = self.options.device == "cpu"
+        names = list(sides.ENCODERS) if on_cpu else [sides.TRANSFORMERS]
+        size = read_json(self.run / "model/backbone/network.json")["encoder"]["hidden_size"]
+        is_long = self.lengths("calibration").mean() > _LONG_TEXT_TOKENS
+        kind = f"{size} wide, {'long' if is_long else 'short'} texts"
+        if kind not in setups:
+            setups[kind] = {name: self._best_setup(name) for name in names}
+        cheap_end = [self.side(sides.FASTTEXT)] * on_cpu
+        return [*(self.side(name, **setups[kind][name]) for name in names), *cheap_end]
 
-def _compare(
-    contenders: dict[str, tuple[str, Contender]], dataset: Dataset, timed: list[Text], repeats: int
-) -> dict[str, dict[str, Any]]:
-    """Speed on the sample. Accuracy on the whole test split, which is also the warm-up."""
-    classes = {name: run(dataset.texts("test")) for name, (_, run) in contenders.items()}
-    calls = {name: partial(run, timed) for name, (_, run) in contenders.items()}
-    seconds = interleaved_seconds(calls, repeats)
-    speed = {name: len(timed) / statistics.median(times) for name, times in seconds.items()}
-    return {
-        name: {
-            "setup": setup,
-            "texts_per_second": speed[name],
-            "texts_per_second_range": [len(timed) / pick(seconds[name]) for pick in (max, min)],
-            "against_stock_int8": speed[name] / speed[STOCK],
-            "accuracy": np.mean(classes[name] == dataset.classes("test")),
-            "agreement_with_fp32": np.mean(classes[name] == classes[FP32]),
-        }
-        for name, (setup, _) in contenders.items()
-    }
+    def _best_setup(self, name: str) -> dict[str, int]:
+        """On calibration rows: whether threads share a batch or take one each, then its size."""
+        rows = sample_rows(self.lengths("calibration"), self.tokens // 3)
+        texts, sizes = self.texts(rows, "calibration"), _BATCH_TOKENS[self.options.device]
+        layouts = {1, self.options.threads if self.options.device == "cpu" else 1}
+        seconds = {}
+        for workers in layouts:
+            side = self.side(name, workers=workers)
+            forward = sides.ENCODERS[name](side)
+            # Threads that take a batch each like small ones, and threads that share it large ones.
+            tried = sizes if len(layouts) == 1 else sizes[:3] if workers > 1 else sizes[2:]
+            sized = {size: side._replace(batch_tokens=size).batched(forward) for size in tried}
+            calls = {size: partial(classify, texts) for size, classify in sized.items()}
+            for size, times in interleaved_seconds(calls, 2).items():
+                seconds[workers, size] = min(times)
+        return dict(zip(("workers", "batch_tokens"), min(seconds, key=seconds.get), strict=True))
 
+    def result(self, setups: Setups) -> dict[str, Any]:
+        fp32, policies, truth = self.prepare(), self.policies(), self.dataset.classes("test")
+        ours = [self.side(name, policy=policy.model_dump()) for name, policy in policies.items()]
+        everyone = ours + self.peers(setups)
+        samples = self._samples(self.tokens)
+        bulk = self._turns(everyone, [[self.texts(rows)] for rows in samples])
+        singles = np.concatenate(self._samples(self.tokens // 9))[:_SINGLE_ROWS]
+        one_by_one = self._turns(
+            [side._replace(workers=1) for side in everyone],
+            [[[text] for text in self.texts(rows)] for rows in np.array_split(singles, 3)],
+        )
 
-def _context(options: argparse.Namespace, timed_rows: int) -> dict[str, Any]:
-    origin = read_json(options.run / "model/model.json")["provenance"]
-    metrics = read_json(options.run / "metrics.json")
-    paper, fast = metrics["points"]["paper"], metrics["points"]["fast"]
-    kept = (
-        "accuracy",
-        "accuracy_interval",
-        "exit_share",
-        "enhance_share",
-        "mean_layers",
-        "targets",
-    )
-    backbone = origin["chains"]["backbone"]
-    return circumstances(options.threads) | {
-        "model": {
+        def seconds(name: str) -> np.ndarray:
+            return np.array([turn.seconds[0] for turn in bulk[name]])
+
+        fastest = min((n for n in bulk if n in sides.ENCODERS), key=lambda n: seconds(n).sum())
+        timed, results = np.concatenate(samples), {}
+        for side in everyone:
+            classes = np.concatenate([turn.classes for turn in bulk[side.name]])
+            waits = np.concatenate([turn.seconds for turn in one_by_one[side.name]])
+            results[side.name] = {
+                "texts_per_second": _spread(np.array(list(map(len, samples))) / seconds(side.name)),
+                "against_fastest_peer": _spread(seconds(fastest) / seconds(side.name)),
+                "single_ms": {f"p{p}": 1e3 * np.percentile(waits, p) for p in (50, 99)},
+                "peak_bytes": bulk[side.name][-1].peak_bytes,
+                "file_bytes": side.file_bytes(),
+                "timed_accuracy": np.mean(classes == truth[timed]),
+                "timed_agreement_with_fp32": np.mean(classes == fp32[timed]),
+            }
+            if side.policy:
+                results[side.name] |= self._on_test(policies[side.name], fp32)
+            elif side.name in sides.ENCODERS:
+                results[side.name] |= {"workers": side.workers, "batch_tokens": side.batch_tokens}
+        origin = self.manifest.provenance
+        return {
             "data": origin["data"],
-            "backbone": backbone["name"],
-            **{key: backbone[key] for key in ("max_length", "int8")},
-        },
-        "floor": metrics["floor"]["accuracy"],
-        "paper": {key: paper[key] for key in kept} | {"enhanced": paper["routes"].get("enhanced")},
-        "fast": {
-            key: fast[key] for key in ("promise", "against_full", "disagreement", "mean_layers")
-        },
-        "timed_rows": timed_rows,
-    }
+            "backbone": {
+                k: origin["chains"]["backbone"][k] for k in ("name", "max_length", "int8")
+            },
+            "device": self.options.device,
+            "floor": read_json(self.run / "profile/profile.json")["floor_accuracy"],
+            "fp32_accuracy": np.mean(fp32 == truth),
+            "rows": {"timed": len(timed), "single": len(singles)},
+            "fastest_peer": fastest,
+            "sides": results,
+        }
+
+    def _samples(self, tokens: int) -> list[np.ndarray]:
+        """Other test rows for each repeat, until they run out."""
+        lengths = self.lengths("test")
+        size = max(1, round(tokens / lengths.mean()))
+        order = np.random.default_rng(0).permutation(len(lengths))
+        return list(np.resize(order, (self.options.repeats, size)))
+
+    def _turns(self, everyone: Sequence[Side], rounds: list[list[Any]]) -> dict[str, list[Turn]]:
+        """The sides take turns, so that a machine's changing load falls on all alike."""
+        rows = sample_rows(self.lengths("calibration"), self.tokens // 15)
+        warm_up = self.texts(rows, "calibration")
+        with ExitStack() as stack:
+            running = {side.name: stack.enter_context(Apart(side)) for side in everyone}
+            for process in running.values():
+                process.classify(warm_up, warm_up[:1])
+            turns = [{n: p.classify(*calls) for n, p in running.items()} for calls in rounds]
+        return {name: [turn[name] for turn in turns] for name in running}
+
+    def _on_test(self, policy: Policy, fp32: np.ndarray) -> dict[str, Any]:
+        """On the whole split, from the recorded logits."""
+        outcome, truth = self.recordings["test"].replay(policy), self.dataset.classes("test")
+        return {
+            "accuracy": np.mean(outcome.classes == truth),
+            "against_fp32": paired_difference(outcome.classes == truth, fp32 == truth),
+            "mean_layers": outcome.layers.mean(),
+            "shares": {r: outcome.share(r) for r in ("tiny", "small", "exit", "full", "enhanced")},
+        }
+
+
+def _spread(values: np.ndarray) -> dict[str, float]:
+    return {"median": statistics.median(values), "low": values.min(), "high": values.max()}
+
+
+def show(result: dict[str, Any]) -> None:
+    header = ["", "Accuracy", "Texts/s", "Against the fastest peer", "p50 ms", "p99 ms"]
+    rows = [
+        [
+            name,
+            f"{side['timed_accuracy']:.1%}",
+            "{median:,.0f} ({low:,.0f} to {high:,.0f})".format(**side["texts_per_second"]),
+            f"{side['against_fastest_peer']['median']:.2f}×",
+            *(f"{wait:.2f}" for wait in side["single_ms"].values()),
+            *(f"{side[key] / 1e6:,.0f}" for key in ("peak_bytes", "file_bytes")),
+        ]
+        for name, side in result["sides"].items()
+    ]
+    print_table([*header, "Peak MB", "Files MB"], rows)
 
 
 if __name__ == "__main__":

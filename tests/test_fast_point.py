@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import optimize, stats
-from toys import behind_a_small_model, make_recording, make_rows, write_csv
+from toys import behind_a_small_model, make_chain, make_recording, make_rows, write_csv
 
 import sacin
 from sacin.data.dataset import Dataset
@@ -9,7 +9,9 @@ from sacin.files import read_json
 from sacin.routing.calibration import Promise
 from sacin.routing.candidates import candidates
 from sacin.routing.certificate import Evidence, certify, disagreement_p_value, loss_p_value
-from sacin.routing.policies import FullDepth, StopAt
+from sacin.routing.ladder import Chain, Part
+from sacin.routing.policies import FullDepth, StopAt, Thresholds
+from sacin.routing.recording import Recording
 
 
 def promise(rows, measure="accuracy", budget=0.01, recall=None):
@@ -134,6 +136,34 @@ def test_a_model_in_front_runs_only_if_it_repays_its_cost(sure_share, is_run):
     # It costs a twelfth of the backbone.
     ladder = behind_a_small_model(make_recording(margins(*noise[1:], 14 * sign)), margins(small)[0])
     assert ("small2" in candidates(ladder)[0].doubts) == is_run
+
+
+def behind_a_tiny_model(backbone, logits):
+    step = make_chain("tiny", 1, 0).steps[0]
+    free = {"route": "tiny", "layer": 0, "block": Part(name="block")}
+    tiny = Chain(name="tiny", embeddings=Part(name="e"), steps=[step.model_copy(update=free)])
+    arrays = {f"{key}.tiny": backbone.arrays[f"{key}.backbone"] for key in ("tokens", "truncated")}
+    return Recording([tiny, *backbone.chains], backbone.arrays | arrays | {"logits.tiny1": logits})
+
+
+def test_a_blend_is_the_weighted_geometric_mean_of_a_head_and_the_tiny_model():
+    head, tiny = np.log([[[0.2, 0.8]]] * 2), np.log([[0.9, 0.1]])
+    policy = Thresholds(doubts={"tiny1": 0}, last="backbone1", front_weights={"backbone1": 0.5})
+    outcome = behind_a_tiny_model(make_recording(head), tiny).replay(policy)
+    # √(0.2·0.9) : √(0.8·0.1) = 3 : 2
+    assert np.exp(outcome.log_probs[0]) == pytest.approx([0.6, 0.4])
+    assert outcome.layers.tolist() == [1]
+
+
+def test_candidates_blend_two_answers_that_each_know_half():
+    first, second = np.random.default_rng(0).normal(0, 3, (2, 2000))
+    backbone = make_recording(margins(first, *[0 * first] * 4, first + second))
+    ladder = behind_a_tiny_model(backbone, margins(second)[0])
+    policy = candidates(ladder)[5]
+    assert policy.front_weights["backbone1"] == pytest.approx(0.5, abs=0.03)
+    outcome = ladder.replay(policy)
+    assert outcome.layers.mean() < 2
+    assert np.mean(outcome.classes == (first + second > 0)) > 0.995
 
 
 def test_the_run_reports_the_promise_and_other_budgets(finished_run):

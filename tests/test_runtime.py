@@ -1,6 +1,8 @@
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,8 +13,9 @@ from sacin.data.dataset import Dataset
 from sacin.files import read_json, write_json
 from sacin.hardware import usable_cpus
 from sacin.routing.recording import Recording
+from sacin.runtime.batches import calls_for, pools_of
+from sacin.runtime.classifier import Classifier, open_ladder
 from sacin.runtime.onnx_backend import OnnxBackend
-from sacin.runtime.scheduler import group_by_length
 
 TEXTS = [text for text, _ in make_rows(150, seed=9)]
 
@@ -33,7 +36,7 @@ def test_served_routes_equal_replayed_routes(finished_run, classifier, point):
     assert [p.route for p in served] == replayed.routes.tolist()
     assert [p.layers for p in served] == replayed.layers.tolist()
     assert [p.label for p in served] == [manifest.labels[c] for c in replayed.classes]
-    routes = {"paper": {"exit", "full", "enhanced"}, "fast": {"exit"}, "full": {"full"}}
+    routes = {"paper": {"exit", "full", "enhanced"}, "fast": {"tiny"}, "full": {"full"}}
     assert {p.route for p in served} >= routes[point]
 
 
@@ -44,9 +47,7 @@ def test_a_row_does_not_depend_on_its_batch(finished_run, monkeypatch, backend):
     assert_same(classifier.predict(TEXTS), alone)
     assert_same(classifier.predict(TEXTS[::-1])[::-1], alone)
     # One batch, padded to a text of the maximum length.
-    monkeypatch.setattr(
-        "sacin.runtime.scheduler.group_by_length", lambda n, *_: [np.arange(len(n))]
-    )
+    monkeypatch.setattr("sacin.runtime.batches.calls_for", lambda n, *_: [slice(0, len(n))])
     assert_same(classifier.predict([*TEXTS, "spy " * 100])[:-1], alone)
 
 
@@ -67,13 +68,48 @@ def test_rows_leave_the_batch_as_they_stop(classifier, monkeypatch):
 @pytest.mark.parametrize("seed", range(5))
 def test_batches_are_bounded_by_tokens(seed):
     lengths = np.random.default_rng(seed).integers(2, 300, 400)
-    groups = group_by_length(lengths, 256, workers=2)
-    assert sorted(np.concatenate(groups)) == list(range(400))
-    assert all(len(g) == 1 or len(g) * lengths[g].max() <= 256 for g in groups)
+    descending = np.sort(lengths)[::-1]
+    calls = [descending[rows] for rows in calls_for(descending, 256)]
+    assert np.concatenate(calls).tolist() == descending.tolist()
+    assert all(len(call) == 1 or len(call) * call.max() <= 256 for call in calls)
+    pools = pools_of(lengths, SimpleNamespace(batch_tokens=256, workers=2), rows_leave=True)
+    assert sorted(np.concatenate(pools)) == list(range(400))
 
 
 def test_a_small_input_is_shared_among_the_workers():
-    assert [len(group) for group in group_by_length(np.full(8, 10), 1000, workers=4)] == [2] * 4
+    pools = pools_of(np.full(8, 10), SimpleNamespace(batch_tokens=1000, workers=4), True)
+    assert [len(pool) for pool in pools] == [2] * 4
+
+
+def test_one_long_row_does_not_widen_a_pool_of_short_ones():
+    lengths = np.array([512, *[3] * 10_000])
+    pools = pools_of(lengths, SimpleNamespace(batch_tokens=384, workers=2), rows_leave=True)
+    assert max(len(pool) * lengths[pool].max() for pool in pools) <= 16 * 384
+
+
+def test_the_survivors_of_several_calls_share_one(finished_run, monkeypatch):
+    classifier, parts, run = sacin.load(finished_run / "model", threads=1), [], OnnxBackend.run
+    monkeypatch.setattr(OnnxBackend, "run", lambda *a: parts.append(a[1]) or run(*a))
+    enhanced = [p.route == "enhanced" for p in classifier.predict(TEXTS * 8)]
+    assert sum(enhanced) > 40
+    assert 0 < parts.count("enhancer.blocks.0") < parts.count("blocks.0") / 3
+
+
+def test_half_precision_gives_fp32s_answers(finished_run, classifier):
+    folder, manifest = finished_run / "model", classifier.manifest
+    half, single = (
+        Classifier(manifest, open_ladder(folder, manifest.chains, 3, 1, "torch", "cpu", is_half))
+        for is_half in (True, False)
+    )
+    pairs = list(zip(half.predict(TEXTS), single.predict(TEXTS), strict=True))
+    assert np.mean([(a.label, a.layers) == (b.label, b.layers) for a, b in pairs]) >= 0.97
+    assert 0 < np.median([abs(a.confidence - b.confidence) for a, b in pairs]) < 0.01
+
+
+def test_a_stream_answers_before_it_reads_on(classifier):
+    asked = count()
+    next(classifier.stream("spy" for _ in asked))
+    assert next(asked) == 1
 
 
 def test_predictions(classifier):

@@ -1,5 +1,6 @@
 import gzip
 import json
+from itertools import islice
 
 import pandas as pd
 import pytest
@@ -115,3 +116,32 @@ def test_lines_of_text_keep_empty_ones_and_split_only_at_line_ends(tmp_path):
     path = tmp_path / "lines.txt"
     path.write_bytes("one\r\n\r\ntwo\u2028still, two\n".encode())
     assert read_table(path).column("text") == ["one", "", "two\u2028still, two"]
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "line", "fault"),
+    [
+        ("a.csv", "id,text\n", '1,"some, words"\n', "1,2,3\n"),
+        ("a.tsv", "id\ttext\n", "1\tsome, words\n", "1\t2\t3\n"),
+        ("a.jsonl", "\n", '{"id": 1, "text": "some, words"}\n', "{]\n"),
+    ],
+)
+def test_rows_after_the_first_are_read_on_demand(tmp_path, name, header, line, fault):
+    (tmp_path / name).write_text(header + line * 20_000 + fault + line)
+    table = read_table(tmp_path / name, first_rows=10)
+    rows = table.rows + list(islice(table.unread, 19_990))
+    assert (len(table.rows), rows) == (10, [["1", "some, words"]] * 20_000)
+    with pytest.raises(SacinError, match="line 20002 "):
+        next(table.unread)
+
+
+def test_a_literal_quote_late_in_a_tsv_makes_all_its_quotes_literal(tmp_path):
+    (tmp_path / "a.tsv").write_text('id\ttext\n1\t"a"\n' + "2\tb\n" * 5000 + '3\t"c\n4\td"\n')
+    table = read_table(tmp_path / "a.tsv", first_rows=10)
+    assert [table.rows[0], *list(table.unread)[-2:]] == [["1", '"a"'], ["3", '"c'], ["4", 'd"']]
+
+
+def test_json_values_that_span_lines_are_whole_in_a_large_file(tmp_path):
+    objects = [{"text": f"row {number}", "label": "a"} for number in range(10_000)]
+    content = "".join(json.dumps(value, indent=2) for value in objects)
+    assert read(tmp_path, "a.json", content) == [list(value.values()) for value in objects]

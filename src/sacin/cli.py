@@ -19,6 +19,8 @@ from sacin.runtime.classifier import Prediction, load
 from sacin.stages.graph import LAYOUT, STAGES, run_all
 from sacin.storage import local_copy
 
+_ROWS_TO_FIND_COLUMNS = 1000
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     return dispatch(_parser().parse_args(arguments))
@@ -107,9 +109,9 @@ def _predict(options: argparse.Namespace, settings: Settings) -> None:
     backend = settings.backend if "backend" in settings.model_fields_set else None
     device = "cpu" if settings.device == "auto" and backend != "torch" else settings.device
     classifier = load(options.model, threads=settings.threads, device=device, backend=backend)
-    table = read_table(source, data.encoding, data.column_names)
+    table = read_table(source, data.encoding, data.column_names, _ROWS_TO_FIND_COLUMNS)
     texts = texts_to_predict(table, data.text_columns, classifier.manifest.text_columns)
-    predictions = classifier.stream(texts, options.point)
+    predictions = classifier.windows(texts, options.point)
     if output is None:
         _write_lines(predictions, sys.stdout)
     elif output.exists() and not output.is_file():  # a pipe or a device cannot be replaced
@@ -120,9 +122,10 @@ def _predict(options: argparse.Namespace, settings: Settings) -> None:
             _write_lines(predictions, file)
 
 
-def _write_lines(predictions: Iterable[Prediction], file: TextIO) -> None:
-    file.writelines(json.dumps(prediction.row()) + "\n" for prediction in predictions)
-    file.flush()
+def _write_lines(windows: Iterable[list[Prediction]], file: TextIO) -> None:
+    for window in windows:
+        file.write("".join(json.dumps(prediction.row()) + "\n" for prediction in window))
+        file.flush()
 
 
 def settings_options(params: Path | None = None) -> argparse.ArgumentParser:

@@ -57,7 +57,7 @@ Method = Literal[
 ]
 RecipeName = Literal["dual_loss", "two_stage", "self_distillation", "joint"]
 HeadKind = Literal["aoa", "attention", "linear"]
-TinyKind = Literal["prado", "pqrnn"]
+TinyKind = Literal["ngrams", "prado", "pqrnn"]
 BackendName = Literal["onnx", "torch"]
 
 

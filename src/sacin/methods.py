@@ -25,7 +25,7 @@ class Design:
 
     @property
     def distils_tiny(self) -> bool:
-        return self.tiny != "none" and self.distil
+        return self.tiny in ("prado", "pqrnn") and self.distil
 
     @property
     def trains_backbone(self) -> bool:
@@ -33,7 +33,7 @@ class Design:
 
 
 METHODS: dict[Method, Design] = {
-    "sacin": Design(head="aoa", exit_heads="aoa", enhancer=True, rule="window"),
+    "sacin": Design(head="aoa", exit_heads="aoa", enhancer=True, tiny="ngrams", rule="window"),
     "deebert": Design("two_stage", exit_heads="linear"),
     "fastbert": Design("self_distillation", exit_heads="attention"),
     "pabee": Design("joint", exit_heads="linear", rule="patience"),
@@ -62,6 +62,8 @@ def design_of(settings: Settings) -> Design:
         design = replace(design, **plain)
     if "rule" not in chosen and (design.exit_heads == "none" or not settings.model.adaptive):
         design = replace(design, rule="none")
+    if "tiny" not in chosen and design.serves_backbone and not settings.model.adaptive:
+        design = replace(design, tiny="none")
     return design
 
 
@@ -97,7 +99,7 @@ def check_method(settings: Settings) -> None:
             and (design.rule != "none" or has_front)
         ),
         "data.unlabelled would go unused. It serves train.recipe=self_distillation, "
-        "model.ternary=true, and a tiny model with train.distil=true": (
+        "model.ternary=true, and PRADO or pQRNN with train.distil=true": (
             settings.data.unlabelled is not None and not distils
         ),
     }

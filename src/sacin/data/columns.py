@@ -1,6 +1,8 @@
 """Which columns hold the text and the label. Names match in any letter case."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from sacin.data.tables import Table
@@ -50,20 +52,20 @@ def text_columns(table: Table, names: Sequence[str] | None, label: str | None = 
 
 def texts_to_predict(
     table: Table, names: Sequence[str] | None, trained_on: Sequence[str]
-) -> list[Any]:
+) -> Iterator[Any]:
     """A string or a pair for each row: from `names`, the training columns, or the plain choice."""
     if not table.rows:
-        return []
+        return iter(())
     if names is None and all(_matches(table, [name]) for name in trained_on):
         names = trained_on
     if names is None and not _matches(table, _HEADER_NAMES):
         # Its first line may be a text, and skipping that would shift every answer by a row.
         raise _unclear(table, "has no header that is plainly one", "data.text_columns")
-    columns = [table.column(name) for name in text_columns(table, names)]
+    columns = [table.names.index(name) for name in text_columns(table, names)]
     if len(columns) != len(trained_on):
         wanted = f"{len(trained_on)} text column(s), as {', '.join(trained_on)} in training"
         raise _unclear(table, f"must give this model {wanted}", "data.text_columns")
-    return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+    return map(itemgetter(*columns), chain(table.rows, table.unread))
 
 
 def _has_words(table: Table, name: str) -> bool:

@@ -60,7 +60,7 @@ def read_rows(path: Path, trained_on: list[str], settings: DataSettings) -> pd.D
 
 
 def _texts(table: Table, names: list[str] | None, trained_on: list[str]) -> pd.DataFrame:
-    if not (texts := columns.texts_to_predict(table, names, trained_on)):
+    if not (texts := list(columns.texts_to_predict(table, names, trained_on))):
         raise SacinError(f"{table.source} has no rows")
     roles = ["text", "text_pair"][: len(trained_on)]
     return pd.DataFrame(texts, columns=roles, dtype="str").map(str.strip)

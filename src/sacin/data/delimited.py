@@ -1,11 +1,11 @@
 """CSV and TSV: finding the separator, the quoting and the header without merging any rows."""
 
 import csv
-import io
 import statistics
 from collections import Counter
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import chain, dropwhile, islice
+from typing import IO, Any, NamedTuple
 
 from sacin.errors import SacinError
 
@@ -26,36 +26,45 @@ class Record(NamedTuple):
 
 
 def parse_delimited(
-    text: str, column_names: list[str] | None, usual_separator: str
-) -> tuple[list[str], list[list[str]]]:
-    """The column names and the rows. `column_names` is for a file with no header."""
-    separator = _find_separator(text)
-    records = _records(text, separator or usual_separator)
+    text: IO[str], column_names: list[str] | None, usual_separator: str
+) -> Iterator[list[str]]:
+    """The column names, then the rows. `column_names` is for a file with no header."""
+    tabbed = _tabbed_lines(text)
+    separator = _find_separator(text, tabbed.is_row_per_line)
+    quoted = (separator or usual_separator) != "\t" or not tabbed.quotes_are_literal
+    records = _records(text, separator or usual_separator, quoted)
     if column_names is None:
-        header = _header_index(records) if separator else _first_filled(records)
-        column_names, records = records[header].cells, records[header + 1 :]
-    elif records and [cell.strip() for cell in records[0].cells] == column_names:
-        records = records[1:]
+        records = dropwhile(lambda record: not record.extent, records)
+    first = list(islice(records, _SAMPLE_ROWS))
+    if column_names is None:
+        header = _header_index(first) if separator else _first_filled(first)
+        column_names, first = first[header].cells, first[header + 1 :]
+    elif first and [cell.strip() for cell in first[0].cells] == column_names:
+        first = first[1:]
 
-    width, rows = len(column_names), []
-    for line, cells in records:
-        if width > 1 and len(cells) <= 1 and not "".join(cells).strip():
+    yield column_names
+    width = len(column_names)
+    for line, cells in chain(first, records):
+        if len(cells) == width:
+            yield cells
+        elif width > 1 and len(cells) <= 1 and not "".join(cells).strip():
             continue  # a blank line; in a file of one column it is an empty text
-        if any(cell.strip() for cell in cells[width:]) or (1 < width > len(cells)):
+        elif any(cell.strip() for cell in cells[width:]) or (1 < width > len(cells)):
             raise SacinError(
                 f"line {line} has {len(cells)} fields, not {width}. Quote fields that hold the "
                 "separator or a line break; if the file has no header, set data.column_names"
             )
-        rows.append(cells[:width] or [""])
-    return column_names, rows
+        else:
+            yield cells[:width] or [""]
 
 
-def _find_separator(text: str) -> str | None:
+def _find_separator(text: IO[str], is_row_per_line: bool) -> str | None:
     """The one that cuts the most rows into the same number of fields; None for one column."""
     agreement: dict[str, float] = {}
     for separator in SEPARATORS:
-        quote = None if _is_row_per_line(text, separator) else '"'
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, quotechar=quote)
+        text.seek(0)
+        quote = None if separator == "\t" and is_row_per_line else '"'
+        reader = csv.reader(text, delimiter=separator, quotechar=quote)
         widths = Counter(len(cells) for cells in islice(filter(None, reader), _SAMPLE_ROWS))
         width, rows = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
         if width > 1:
@@ -63,45 +72,50 @@ def _find_separator(text: str) -> str | None:
     return max(agreement, key=agreement.__getitem__, default=None)
 
 
-def _is_row_per_line(text: str, separator: str) -> bool:
-    """Whether this is TSV in which each line is a whole row, so that no quote may span lines."""
-    if separator != "\t":
-        return False
-    tabs = [line.count("\t") for line in io.StringIO(text, newline="") if line.strip()]
-    below_titles = tabs[next((index for index, count in enumerate(tabs) if count), len(tabs)) :]
-    return len(set(below_titles)) == 1
+class _Tabbed(NamedTuple):
+    is_row_per_line: bool  # so that no quote may span lines
+    quotes_are_literal: bool
 
 
-def _records(text: str, separator: str) -> list[Record]:
-    """Much TSV is written with no quoting, and reading its quotes as CSV's would merge rows."""
-    if not _is_row_per_line(text, separator):
-        return _parse(text, separator, quoted=True)
-    literal = _parse(text, separator, quoted=False)
-    try:
-        quoted = _parse(text, separator, quoted=True)
-    except SacinError:
-        return literal
-    return quoted if len(quoted) == len(literal) else literal
+def _tabbed_lines(text: IO[str]) -> _Tabbed:
+    """Much TSV is written with no quoting, and reading its quotes as CSV's would merge rows.
+
+    Any line can show that, so TSV is skimmed to its end. Another file is left after a sample.
+    """
+    tabs, literal, titles = 0, False, 0
+    for line in text:
+        if (count := line.count("\t")) != tabs and line.strip():
+            if tabs:
+                return _Tabbed(False, False)
+            tabs = count
+        elif not tabs and line.strip() and (titles := titles + 1) > _SAMPLE_ROWS:
+            break
+        if not literal and '"' in line:
+            try:
+                next(_reader([line], "\t", quoted=True))
+            except csv.Error:
+                literal = True
+    return _Tabbed(tabs > 0, tabs > 0 and literal)
 
 
-def _parse(text: str, separator: str, quoted: bool) -> list[Record]:
-    reader = csv.reader(
-        io.StringIO(text, newline=""),
-        delimiter=separator,
-        quotechar='"' if quoted else None,
-        skipinitialspace=quoted,
-        strict=True,
+def _reader(lines: Iterable[str], separator: str, quoted: bool) -> Any:
+    quote = '"' if quoted else None
+    return csv.reader(
+        lines, delimiter=separator, quotechar=quote, skipinitialspace=quoted, strict=True
     )
-    records, line = [], 1
+
+
+def _records(text: IO[str], separator: str, quoted: bool) -> Iterator[Record]:
+    text.seek(0)
+    reader, line = _reader(text, separator, quoted), 1
     try:
         for cells in reader:
-            records.append(Record(line, cells))
+            yield Record(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise SacinError(
             f"line {line} has a quote that is not closed or not doubled ({error})"
         ) from None
-    return records
 
 
 def _first_filled(records: list[Record]) -> int:
@@ -113,7 +127,7 @@ def _first_filled(records: list[Record]) -> int:
 
 def _header_index(records: list[Record]) -> int:
     """Titles and empty rows above the header do not reach as far right as the table does."""
-    extents = [record.extent for record in records[:_SAMPLE_ROWS]]
+    extents = [record.extent for record in records]
     usual = max(statistics.multimode(extent for extent in extents if extent), default=0)
     headers = (index for index, extent in enumerate(extents) if extent >= max(usual, 2))
     return next(headers, _first_filled(records))

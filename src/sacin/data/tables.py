@@ -1,4 +1,4 @@
-"""Reading a file into columns of strings. Only Parquet needs more than the standard library."""
+"""Reading a file as rows of strings. Only Parquet needs more than the standard library."""
 
 import bz2
 import gzip
@@ -8,21 +8,23 @@ import lzma
 import sys
 import tarfile
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 from sacin.data.delimited import parse_delimited
 from sacin.errors import SacinError, require_extra
 
 STANDARD_INPUT = Path("-")
 FORMATS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".txt")
-_DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
-    ".xz": lzma.decompress,
-}
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DAMAGE = (ValueError, LookupError, OSError, EOFError, lzma.LZMAError, zlib.error, RecursionError)
+_JSON_CHARACTERS = 2**16
+
+Rows = Iterator[list[str]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Table:
     source: str
     names: list[str]
     rows: list[list[str]]
+    unread: Iterable[list[str]] = ()  # the rows after those, which come as they are asked for
 
     def column(self, name: str) -> list[str]:
         index = self.names.index(name)
@@ -37,67 +40,119 @@ class Table:
 
 
 def read_table(
-    path: Path, encoding: str = "utf-8-sig", column_names: list[str] | None = None
+    path: Path,
+    encoding: str = "utf-8-sig",
+    column_names: list[str] | None = None,
+    first_rows: int | None = None,
 ) -> Table:
-    """The format follows the file's ending. Standard input and `.txt` hold a text on each line."""
-    content = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
+    """The format follows the file's ending. Standard input and `.txt` hold a text on each line.
+
+    With `first_rows`, only so many are read at once, and JSON's columns are the keys among them.
+    """
+    lines = _header_and_rows(path, encoding, column_names, first_rows)
+    names = [name.strip() for name in next(lines)]
+    is_plain = names == ["text"]  # nothing to look at, so a slow pipe need not fill a sample
+    rows = list(islice(lines, 1 if first_rows and is_plain else first_rows))
+    return Table(str(path), names, rows, lines if first_rows else ())
+
+
+def _header_and_rows(
+    path: Path, encoding: str, column_names: list[str] | None, first_rows: int | None
+) -> Rows:
+    name, opener = PurePosixPath(path.name.lower()), open
+    if name.suffix in _OPENERS:
+        name, opener = name.with_suffix(""), _OPENERS[name.suffix]
+    source = sys.stdin.buffer if path == STANDARD_INPUT else opener(path, "rb")
+    with source, _explained(path, encoding):
+        if name.suffix == ".parquet":
+            yield from _from_objects(_parquet_objects(source), first_rows)
+            return
+        if name.suffix not in (*FORMATS, ""):
+            raise SacinError(f"its name must end in one of {', '.join(FORMATS)}")
+        if name.suffix in (".csv", ".tsv"):
+            # Finding the dialect reads the start again, which a named pipe does not allow.
+            text = io.TextIOWrapper(
+                source if path.is_file() else io.BytesIO(source.read()), encoding, newline=""
+            )
+            yield from parse_delimited(text, column_names, "," if name.suffix == ".csv" else "\t")
+        elif name.suffix in (".txt", ""):
+            yield ["text"]
+            yield from ([line.removesuffix("\n")] for line in io.TextIOWrapper(source, encoding))
+        else:
+            yield from _from_objects(_json_records(io.TextIOWrapper(source, encoding)), first_rows)
+
+
+@contextmanager
+def _explained(path: Path, encoding: str) -> Iterator[None]:
     try:
-        names, rows = _parse(content, PurePosixPath(path.name.lower()), encoding, column_names)
+        yield
     except UnicodeError as error:
         raise SacinError(
             f"{path} is not {encoding.removesuffix('-sig')} text: save it as UTF-8, or set "
-            f"data.encoding (such as cp1252, gb18030 or utf-16). {error}"
+            f"data.encoding (such as cp1252, gb18030 or utf-16). {getattr(error, 'reason', error)}"
         ) from None
     except json.JSONDecodeError as error:
-        raise SacinError(f"{path} is not valid JSON or JSON Lines: {error}") from None
-    except (SacinError, ValueError, LookupError, OSError, EOFError, *_DAMAGE) as error:
+        raise SacinError(
+            f"{path} is not valid JSON or JSON Lines: {error.msg}: line {error.lineno} "
+            f"column {error.colno}"
+        ) from None
+    except (SacinError, *_DAMAGE) as error:
         raise SacinError(f"cannot read {path}: {error}") from None
-    return Table(str(path), [name.strip() for name in names], rows)
 
 
-_DAMAGE = (lzma.LZMAError, zlib.error, RecursionError)
+def _parquet_objects(source: IO[bytes]) -> Iterator[Any]:
+    require_extra("train", "Parquet")
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=2**20)
+    for batch in file.iter_batches(4096, use_threads=False):
+        yield from batch.to_pylist()
 
 
-def _parse(
-    content: bytes, name: PurePosixPath, encoding: str, column_names: list[str] | None
-) -> tuple[list[str], list[list[str]]]:
-    if name.suffix in _DECOMPRESS:
-        content, name = _DECOMPRESS[name.suffix](content), name.with_suffix("")
-    if name.suffix == ".parquet":
-        require_extra("train", "Parquet")
-        import pyarrow.parquet
-
-        return _from_objects(pyarrow.parquet.ParquetFile(io.BytesIO(content)).read().to_pylist())
-    if name.suffix not in (*FORMATS, ""):
-        raise SacinError(f"its name must end in one of {', '.join(FORMATS)}")
-    text = content.decode(encoding)
-    if name.suffix in (".csv", ".tsv"):
-        return parse_delimited(text, column_names, "," if name.suffix == ".csv" else "\t")
-    if name.suffix in (".txt", ""):
-        return ["text"], [[line.removesuffix("\n")] for line in io.StringIO(text, newline=None)]
-    return _from_objects(_json_values(text))
+def _json_records(text: IO[str]) -> Iterator[Any]:
+    """One array, which is read whole, or one value after another."""
+    values = _json_values(text)
+    first = list(islice(values, 2))
+    return (
+        iter(first[0]) if len(first) == 1 and isinstance(first[0], list) else chain(first, values)
+    )
 
 
-def _json_values(text: str) -> list[Any]:
-    """One array, or one value after another. Numbers keep their spelling."""
+def _json_values(text: IO[str]) -> Iterator[Any]:
+    """Numbers keep their spelling."""
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
-    values, position = [], 0
-    while position < len(text):
-        if text[position].isspace():
-            position += 1
-        else:
-            value, position = decoder.raw_decode(text, position)
-            values.append(value)
-    return values[0] if len(values) == 1 and isinstance(values[0], list) else values
+    held, lines_done = "", 0
+    while True:
+        more = "".join(text.readlines(max(_JSON_CHARACTERS, 4 * len(held))))
+        held, position = held + more, 0
+        try:
+            while position < len(held):
+                if held[position].isspace():
+                    position += 1
+                else:
+                    value, position = decoder.raw_decode(held, position)
+                    yield value
+        except json.JSONDecodeError as error:
+            if not more or held[error.pos :].strip():  # else the value goes on in later lines
+                error.lineno += lines_done
+                raise
+        if not more:
+            return
+        lines_done += held.count("\n", 0, position)
+        held = held[position:]
 
 
-def _from_objects(values: Iterable[Any]) -> tuple[list[str], list[list[str]]]:
-    objects = [{"text": value} if isinstance(value, str) else value for value in values]
-    for number, value in enumerate(objects, 1):
-        if not isinstance(value, dict):
-            raise SacinError(f"record {number} is neither an object nor a string")
-    names = list(dict.fromkeys(name for value in objects for name in value))
-    return names, [[_cell(value.get(name)) for name in names] for value in objects]
+def _from_objects(values: Iterable[Any], first_rows: int | None) -> Rows:
+    objects = (_object(value, number) for number, value in enumerate(values, 1))
+    first = list(islice(objects, first_rows))
+    yield (names := list(dict.fromkeys(name for value in first for name in value)))
+    yield from ([_cell(value.get(name)) for name in names] for value in chain(first, objects))
+
+
+def _object(value: Any, number: int) -> dict[str, Any]:
+    if not isinstance(value, str | dict):
+        raise SacinError(f"record {number} is neither an object nor a string")
+    return {"text": value} if isinstance(value, str) else value
 
 
 def _cell(value: Any) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 from torch.utils.flop_counter import FlopCounterMode
 
+from sacin.nn.bag import BagNetwork
 from sacin.nn.network import Network
 from sacin.nn.saved import AnyNetwork
 from sacin.routing.ladder import Chain, Part, Route, Step
@@ -15,7 +16,8 @@ def describe(network: AnyNetwork, name: str) -> Chain:
     else:
         block, head = _part(network, "block"), _part(network, "head")
         steps = [Step(name="tiny", block=block, head=head, layer=0, route="tiny")]
-    return Chain(name=name, embeddings=_part(network, "embeddings"), steps=tuple(steps))
+    embeddings, is_bag = _part(network, "embeddings"), isinstance(network, BagNetwork)
+    return Chain(name=name, embeddings=embeddings, steps=tuple(steps), is_bag=is_bag)
 
 
 def _layers(network: Network, in_front: bool) -> list[Step]:

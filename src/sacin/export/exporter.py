@@ -39,7 +39,8 @@ class Exporter:
     ) -> None:
         self._folder, self._chain, self._policy = folder / chain.name, chain, full_depth([chain])
         opened = partial(open_ladder, folder, [chain], network.blueprint.classes, threads)
-        self._torch, self._open_onnx = opened("torch", device), partial(opened, "onnx", "cpu")
+        self._torch = opened("torch", device, half=False)
+        self._open_onnx = partial(opened, "onnx", "cpu")
         self._graphs = {part: graph_of(network, part) for part in chain.parts}
         packed = self._folder / PACKED_FILE
         self._packed = packed.read_bytes() if packed.exists() else None

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from sacin.config import HeadKind, TinyKind
+from sacin.config import HeadKind
 
 
 class Blueprint(BaseModel, frozen=True):
@@ -29,6 +29,11 @@ class Blueprint(BaseModel, frozen=True):
 
 
 class TinyBlueprint(BaseModel, frozen=True):
-    kind: TinyKind
+    kind: Literal["prado", "pqrnn"]
     classes: int
     max_length: int
+
+
+class BagBlueprint(BaseModel, frozen=True):
+    classes: int
+    buckets: int

@@ -7,12 +7,13 @@ from safetensors.numpy import load_file, save_file
 from transformers import AutoConfig, AutoModel
 
 from sacin.files import read_json, write_json
-from sacin.nn.blueprint import Blueprint, TinyBlueprint
+from sacin.nn.bag import BagNetwork
+from sacin.nn.blueprint import BagBlueprint, Blueprint, TinyBlueprint
 from sacin.nn.network import Network
 from sacin.nn.packing import PACKED_FILE, pack, unpack
 from sacin.nn.tiny import TinyNetwork
 
-AnyNetwork = Network | TinyNetwork
+AnyNetwork = Network | TinyNetwork | BagNetwork
 
 _DESCRIPTION, _WEIGHTS = "network.json", "weights.safetensors"
 
@@ -31,6 +32,8 @@ def load_network(folder: Path, attention: str = "sdpa") -> AnyNetwork:
         config = AutoConfig.for_model(**description.pop("encoder"))
         encoder = AutoModel.from_config(config, attn_implementation=attention)
         network = Network(encoder, Blueprint(**description))
+    elif "buckets" in description:
+        network = BagNetwork(BagBlueprint(**description))
     else:
         network = TinyNetwork(TinyBlueprint(**description))
     packed = folder / PACKED_FILE

@@ -91,8 +91,8 @@ def possible_rules(recording: Recording) -> list[str]:
 
 
 def unfitted(chains: Sequence[Chain], rule: str, window: int) -> SampleAdaptive:
-    """It reads every model in front and the heads that `rule` needs, and stops no row early."""
-    fronts = {chain.last_step.route: 0.0 for chain in chains[:-1]}
+    """It reads the networks in front and the heads that `rule` needs, and stops no row early."""
+    fronts = {chain.last_step.route: 0.0 for chain in chains[:-1] if not chain.is_bag}
     if rule == "none":
         return SampleAdaptive(front_thresholds=fronts, exit_rule=None)
     first_layer = exit_rule(rule, window).first_layer(chains[-1].last_step.layer)

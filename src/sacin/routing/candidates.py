@@ -2,6 +2,7 @@
 
 For a price on differing from `full`, each head gets the threshold that makes compute plus that
 price least. A head that does not pay is never read, and one that takes every row caps the depth.
+Inner heads are blended with a tiny model in front, which errs on other rows than they do.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from scipy import optimize, special
 from sacin.routing.ladder import Part, Step
 from sacin.routing.policies import Thresholds
 from sacin.routing.recording import Recording
-from sacin.routing.scores import chance_of_others
+from sacin.routing.scores import blend, chance_of_others, log_softmax
 
 # Of one answer that differs, in mean costs of `full`.
 _PRICES = np.geomspace(300, 0.5, 48)
@@ -25,6 +26,7 @@ class _Head(NamedTuple):
     """Each array has an entry for each row."""
 
     step: Step
+    front_weight: float
     doubt: np.ndarray
     risk: np.ndarray  # the estimated chance that its answer is not `full`'s
     reading: np.ndarray  # the cost of reading it; for a model in front, of running that
@@ -44,6 +46,7 @@ def _heads(recording: Recording) -> list[_Head]:
     routes = dict.fromkeys(step.route for chain in recording.chains for step in chain.steps)
     answers = {a.step.name: a for r in routes if r != "enhanced" for a in recording.answers(r)}
     full = answers[recording.chains[-1].last_step.name].log_probs[rows].argmax(-1)
+    tiny = next((answer.log_probs[rows] for answer in recording.answers("tiny")), None)
     heads = []
     for chain in recording.chains:
         tokens = recording.tokens(chain)[rows]
@@ -51,18 +54,35 @@ def _heads(recording: Recording) -> list[_Head]:
         for step in chain.steps:
             spent = spent + _cost(step.block, tokens)
             if step.head and step.name in answers:
-                log_probs = answers[step.name].log_probs[rows]
+                log_probs, weight = answers[step.name].log_probs[rows], 0.0
+                if step.route == "exit" and tiny is not None:
+                    weight = _front_weight(log_probs, tiny, full)
+                    log_probs = log_softmax(blend(log_probs, tiny, weight))
                 doubt = chance_of_others(log_probs)
                 risk = _risk(doubt, log_probs.argmax(-1) != full)
                 reading = _HEAD_SURCHARGE * _cost(step.head, tokens)
                 in_front = chain is not recording.chains[-1]
                 costs = (reading + spent, 0 * spent) if in_front else (reading, spent)
-                heads.append(_Head(step, doubt, risk, *costs))
+                heads.append(_Head(step, weight, doubt, risk, *costs))
     return heads
 
 
 def _cost(part: Part, tokens: np.ndarray) -> np.ndarray:
     return np.polyval(part.flops[::-1], tokens.astype(float))
+
+
+def _front_weight(own: np.ndarray, front: np.ndarray, full: np.ndarray) -> float:
+    """The front's part in a logistic regression for `full`'s class, drawn towards none."""
+    both, wanted = np.stack([own, front], -1), np.eye(own.shape[1])[full]
+
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        log_probs, offset = special.log_softmax(both @ weights, -1), weights - [1, 0]
+        gradient = np.einsum("rc,rcw->w", np.exp(log_probs) - wanted, both)
+        return offset @ offset - np.sum(wanted * log_probs), 2 * offset + gradient
+
+    bounds = [(1e-3, None), (0, None)]
+    weights = optimize.minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds).x
+    return round(float(weights[1] / weights.sum()), 3)
 
 
 def _risk(doubt: np.ndarray, differs: np.ndarray) -> np.ndarray:
@@ -90,10 +110,20 @@ def _best(heads: list[_Head], last: _Head, price: float) -> Thresholds:
             limits[index] = _limit(head.doubt[reaches], gains, head.reading[reaches].sum())
             if limits[index]:
                 onward = head.reading + np.where(head.doubt < limits[index], stopping, onward)
-    read = {head.step.name: limit for head, limit in zip(heads, limits, strict=True) if limit}
-    cap = next((name for name, limit in read.items() if limit == np.inf), last.step.name)
-    names = [*read, last.step.name]
-    return Thresholds(doubts={name: read[name] for name in names[: names.index(cap)]}, last=cap)
+    return _policy(heads, limits, last)
+
+
+def _policy(heads: list[_Head], limits: np.ndarray, last: _Head) -> Thresholds:
+    doubts, weights = {}, {}
+    for head, limit in zip([*heads, last], [*limits, np.inf], strict=True):
+        if limit and head.front_weight:
+            weights[head.step.name] = head.front_weight
+            doubts.setdefault(heads[0].step.name, 0.0)  # read, even if no row stops there
+        if limit == np.inf:
+            break
+        if limit:
+            doubts[head.step.name] = limit
+    return Thresholds(doubts=doubts, last=head.step.name, front_weights=weights)
 
 
 def _limit(doubt: np.ndarray, gains: np.ndarray, cost_of_reading: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sacin.routing.ladder import Answer, Chain, Step, all_steps
 from sacin.routing.policies import Policy
-from sacin.routing.scores import log_softmax
+from sacin.routing.scores import blend, log_softmax
 
 HeadOutput = tuple[np.ndarray, np.ndarray | None]  # logits, and perhaps a scalar
 
@@ -70,7 +70,8 @@ def climb(
         own = range(first_step, first_step + len(chain.steps))
         first_step = own.stop
         if takes(policy, chain):
-            work = batches(chain, np.flatnonzero(outcome.stopped_at < 0))
+            waiting = np.flatnonzero(outcome.stopped_at < 0)
+            work = batches(chain, waiting) if len(waiting) else []
             list(run_each(lambda batch, own=own: _climb_chain(batch, own, policy, outcome), work))
             layers[own.stop :] += chain.steps[-1].layer
     return outcome
@@ -89,7 +90,12 @@ def _climb_chain(batch: Batch, steps: range, policy: Policy, outcome: Outcome) -
         batch.advance(step)
         if not policy.reads(step):
             continue
-        answers.append(_answer(step, batch.read(step), answers))
+        logits, scalar = batch.read(step)
+        if weight := policy.front_weight(step):
+            logits = blend(logits, outcome.log_probs[batch.rows], weight)
+        answers.append(_answer(step, (logits, scalar), answers))
+        if step.route == "tiny":  # kept for later steps to blend with
+            outcome.log_probs[batch.rows] = answers[-1].log_probs
         stops = policy.stops(answers) | (index == len(outcome.steps) - 1)
         if stops.any():
             outcome.stopped_at[batch.rows[stops]] = index

@@ -36,6 +36,7 @@ class Chain(BaseModel, frozen=True):
     name: Name
     embeddings: Part
     steps: tuple[Step, ...]
+    is_bag: bool = False  # of n-grams: a tiny model that only the `fast` point consults
 
     @property
     def last_step(self) -> Step:

@@ -17,7 +17,13 @@ def _known(rule: str) -> str:
     return rule
 
 
-class _OneHead(BaseModel, frozen=True):
+class _Policy(BaseModel, frozen=True):
+    def front_weight(self, step: Step) -> float:
+        """How much of this step's answer is that of the model in front."""
+        return 0.0
+
+
+class _OneHead(_Policy, frozen=True):
     def stops(self, answers: Sequence[Answer]) -> np.ndarray:
         return np.ones(len(answers[-1].log_probs), bool)
 
@@ -56,6 +62,10 @@ class Thresholds(_OneHead, frozen=True):
     rule: Literal["thresholds"] = "thresholds"
     doubts: dict[str, float]  # on one minus the top probability
     last: str
+    front_weights: dict[str, float] = {}
+
+    def front_weight(self, step: Step) -> float:
+        return self.front_weights.get(step.name, 0.0)
 
     def reads(self, step: Step) -> bool:
         return step.name in self.doubts or step.name == self.last
@@ -65,7 +75,7 @@ class Thresholds(_OneHead, frozen=True):
         return chance_of_others(latest.log_probs) < self.doubts.get(latest.step.name, np.inf)
 
 
-class SampleAdaptive(BaseModel, frozen=True):
+class SampleAdaptive(_Policy, frozen=True):
     """Sure rows leave at a model in front or at an inner head, and unsure ones are enhanced."""
 
     rule: Literal["sample_adaptive"] = "sample_adaptive"

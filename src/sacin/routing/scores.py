@@ -11,6 +11,11 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted - np.logaddexp.reduce(shifted, axis=-1, keepdims=True)
 
 
+def blend(logits: np.ndarray, front: np.ndarray, front_weight: float) -> np.ndarray:
+    """The logits of a weighted geometric mean of two answers."""
+    return (1 - front_weight) * logits + front_weight * front
+
+
 def probability_norm(log_probs: np.ndarray) -> np.ndarray:
     """‖P‖₂ (Eq. 7)."""
     return np.linalg.norm(np.exp(log_probs), axis=-1)

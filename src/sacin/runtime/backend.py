@@ -10,7 +10,7 @@ class Backend(Protocol):
     """Runs the parts of one chain. Its arrays stay on its device, and index like NumPy's."""
 
     workers: int  # batches to run at once
-    batch_tokens: int  # the best size for a batch, padding included
+    batch_tokens: int  # the best size for one call, padding included
 
     def run(self, part: str, *inputs: Any) -> Sequence[Any]: ...
     def to_device(self, array: np.ndarray) -> Any: ...

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from sacin.runtime.addresses import model_folder
 from sacin.runtime.backend import Backend
 from sacin.runtime.hashing import Hasher
 from sacin.runtime.manifest import Manifest
+from sacin.runtime.ngrams import NgramHasher
 from sacin.runtime.onnx_backend import OnnxBackend
 from sacin.runtime.scheduler import Engine, Scheduler
 from sacin.runtime.tokens import Subwords, Text
@@ -56,16 +57,23 @@ class Classifier:
 
     def predict(self, texts: Iterable[Text], point: str | None = None) -> list[Prediction]:
         """One prediction for each text, or 2-tuple of texts, in order."""
-        return list(self.stream(texts, point))
+        return list(chain.from_iterable(self.windows(texts, point, _ROWS_AT_ONCE)))
 
     def stream(self, texts: Iterable[Text], point: str | None = None) -> Iterator[Prediction]:
         """As `predict`, but holds only a few thousand rows at a time."""
+        return chain.from_iterable(self.windows(texts, point))
+
+    def windows(
+        self, texts: Iterable[Text], point: str | None = None, rows: int = 1
+    ) -> Iterator[list[Prediction]]:
+        """Predictions, as they are ready. Windows grow from `rows`, so the first comes at once."""
         if isinstance(texts, str | bytes):
             raise SacinError("predict takes a list of texts: put a single one in a list")
         policy = self._point(point).policy
         checked = (self._checked(text, row) for row, text in enumerate(texts))
-        while window := list(islice(checked, _ROWS_AT_ONCE)):
-            yield from self._predictions(self.scheduler.route(window, policy))
+        while window := list(islice(checked, rows)):
+            yield list(self._predictions(self.scheduler.route(window, policy)))
+            rows = min(4 * rows, _ROWS_AT_ONCE)
 
     def _point(self, name: str | None) -> Point:
         points = self.manifest.points
@@ -140,14 +148,17 @@ def open_ladder(
     threads: int | None,
     backend: BackendName,
     device: str,
+    half: bool | None = None,
 ) -> Scheduler:
     threads = threads or usable_cpus()
     os.environ.setdefault("RAYON_NUM_THREADS", str(threads))  # the tokenizer's only switch
-    engines = {c.name: _engine(folder / c.name, c, backend, device, threads) for c in chains}
+    engines = {c.name: _engine(folder / c.name, c, backend, device, threads, half) for c in chains}
     return Scheduler(chains, engines, classes)
 
 
-def _engine(folder: Path, chain: Chain, name: BackendName, device: str, threads: int) -> Engine:
+def _engine(
+    folder: Path, chain: Chain, name: BackendName, device: str, threads: int, half: bool | None
+) -> Engine:
     backend: Backend
     try:
         if name == "onnx":
@@ -156,8 +167,9 @@ def _engine(folder: Path, chain: Chain, name: BackendName, device: str, threads:
             require_extra("torch", "The torch back end")
             from sacin.runtime.torch_backend import TorchBackend
 
-            backend = TorchBackend(folder, chain, device, threads)
-        return Engine((Hasher if chain.is_tiny else Subwords).load(folder), backend)
+            backend = TorchBackend(folder, chain, device, threads, half)
+        reader = NgramHasher if chain.is_bag else Hasher if chain.is_tiny else Subwords
+        return Engine(reader.load(folder), backend)
     except SacinError:
         raise
     except Exception as error:  # ONNX Runtime and tokenizers have no narrower base class

@@ -1,4 +1,4 @@
-"""The fp32 back end, for GPUs and as the reference for int8."""
+"""The back end for GPUs and, in fp32, the reference for int8."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,19 +14,28 @@ from sacin.routing.ladder import Chain
 class TorchBackend:
     workers = 1  # torch spreads each operation over the threads itself
 
-    def __init__(self, folder: Path, chain: Chain, device: str, threads: int) -> None:
+    def __init__(
+        self, folder: Path, chain: Chain, device: str, threads: int, half: bool | None = None
+    ) -> None:
+        """Unless told otherwise, an encoder runs in half precision on a GPU, and only there."""
         self._device = prepare_device(device, threads)
-        network = load_network(folder).to(self._device)
+        on_gpu = self._device.type == "cuda"
+        is_half = (on_gpu if half is None else half) and not chain.is_tiny
+        self._dtype = torch.float16 if is_half else torch.float32
+        network = load_network(folder).to(self._device, self._dtype)
         self._parts = {name: network.part(name) for name in chain.parts}
-        self.batch_tokens = 16384 if self._device.type == "cuda" else 1024
+        self.batch_tokens = 16384 if on_gpu else 1024
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def run(self, part: str, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
         outputs = self._parts[part](*inputs)
         return outputs if isinstance(outputs, tuple) else [outputs]
 
     def to_device(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self._device)
+        tensor = torch.from_numpy(array)
+        dtype = self._dtype if tensor.is_floating_point() else tensor.dtype
+        return tensor.to(self._device, dtype, non_blocking=True)
 
     def to_host(self, array: torch.Tensor) -> np.ndarray:
-        return array.cpu().numpy()
+        """The one place where the host waits for the device."""
+        return array.float().cpu().numpy()

@@ -84,7 +84,8 @@ def score_shard(work: Plan, shard: int, model: Path, settings: Settings) -> None
             if storage.listing(piece.source) != {"": piece.etag}:
                 raise SacinError(f"{piece.source} changed during the run")
             table = read_table(source, data.encoding, data.column_names)
-            texts = texts_to_predict(table, data.text_columns, classifier.manifest.text_columns)
+            trained_on = classifier.manifest.text_columns
+            texts = list(texts_to_predict(table, data.text_columns, trained_on))
             ids = table.column(named_column(table, job.id_column, "--id-column")) if texts else []
             rows = slice(*(len(ids) * n // piece.slices for n in (piece.index, piece.index + 1)))
             with part.open("w") as file:

@@ -67,7 +67,9 @@ def _chains(trainer: ChainTrainer, sources: dict[str, dict], profile: Path) -> d
     """Cheapest first."""
     design, chains = trainer.design, {}
     backbone = trainer.backbone(sources["backbone"]) if design.trains_backbone else None
-    if "tiny" in sources:
+    if design.tiny == "ngrams":
+        chains["tiny"] = trainer.bag(sources["tiny"])
+    elif design.tiny != "none":
         chains["tiny"] = trainer.tiny(sources["tiny"], backbone if design.distil else None)
     if "small" in sources:
         rows = pd.read_parquet(profile / "difficulty.parquet").query("split == 'train'")

@@ -13,13 +13,15 @@ from transformers import PreTrainedModel
 from sacin.config import Settings
 from sacin.data.dataset import Dataset
 from sacin.methods import Design
-from sacin.nn.blueprint import Blueprint, TinyBlueprint
+from sacin.nn.blueprint import BagBlueprint, Blueprint, TinyBlueprint
 from sacin.nn.network import Network
 from sacin.nn.pretrained import load_encoder, load_tokenizer
 from sacin.nn.saved import AnyNetwork
 from sacin.nn.tiny import TinyNetwork
 from sacin.runtime.hashing import Hasher
+from sacin.runtime.ngrams import NgramHasher
 from sacin.runtime.tokens import Reader, Subwords
+from sacin.training.bag import bucket_count, fit_bag
 from sacin.training.batches import Examples
 from sacin.training.few_bits import int8, rounded, rounded_weight, ternary
 from sacin.training.phases import Phases
@@ -106,6 +108,13 @@ class ChainTrainer:
         train, selection = self._examples(reader)
         recipe = DifficultyAware(network, self.settings.train)
         self.phases.fit("small_model", recipe, replace(train, targets=is_hard), selection)
+        return Trained(network, reader, packed=False)
+
+    def bag(self, source: dict[str, Any]) -> Trained:
+        classes = len(self.dataset.labels)
+        buckets = bucket_count(len(self.dataset.splits["train"]), classes)
+        reader = NgramHasher(source["max_length"], buckets)
+        network = fit_bag(BagBlueprint(classes=classes, buckets=buckets), *self._examples(reader))
         return Trained(network, reader, packed=False)
 
     def tiny(self, source: dict[str, Any], teacher: Trained | None) -> Trained:

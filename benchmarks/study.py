@@ -1,0 +1,96 @@
+"""Trains on seven data sets, and times each model beside what one would run instead.
+
+python benchmarks/study.py [RUN]... [--device cuda] [--set KEY=VALUE]...
+"""
+
+import statistics
+from typing import Any
+
+from runs import finished_run, print_table, save, study_parser
+from speed import FAST, NO_FRONT, STOP_AT, Contest, Setups, show, timing_options
+
+from sacin.files import read_json
+
+_HELD_OUT = {
+    "data.selection_share": 0.1,
+    "data.calibration_share": 0.3,
+    "data.max_selection_rows": 1000,
+    "data.max_calibration_rows": 3000,
+    "data.max_test_rows": 3000,
+    "model.max_length": 128,
+}
+_LONG_POSTS = {
+    "model.max_length": 256,
+    "data.max_selection_rows": 600,
+    "data.max_calibration_rows": 2000,
+    "data.max_test_rows": 1500,
+}
+_FEW_REVIEWS = {"data.selection_share": 0.12, "data.calibration_share": 0.44}
+BERT_BASE = "bert_base"
+# At most 300,000 training tokens an epoch, which two cores can finish.
+RUNS: dict[str, dict[str, Any]] = {
+    "sst2_sentences": {},
+    "ag_news": _HELD_OUT | {"data.max_train_rows": 4500},
+    "20newsgroups": _HELD_OUT | {"data.max_train_rows": 1300} | _LONG_POSTS,
+    "yelp_full": _HELD_OUT | {"data.max_train_rows": 2200} | _FEW_REVIEWS,
+    "book_review": _HELD_OUT | {"data.max_train_rows": 5000},
+    "lcqmc": _HELD_OUT | {"data.max_train_rows": 12000},
+    "weibo_no_tags": _HELD_OUT | {"data.max_train_rows": 6500, "data.test_share": 0.17},
+    BERT_BASE: {"model.backbone": "google-bert/bert-base-uncased", "train.epochs": 1},
+}
+
+
+def main() -> None:
+    parser = study_parser(__doc__, "study", parents=[timing_options()])
+    parser.add_argument("runs", nargs="*", metavar="RUN", help=f"of {', '.join(RUNS)}")
+    options = parser.parse_args()
+    if unknown := set(options.runs) - set(RUNS):
+        parser.error(f"there is no run {', '.join(unknown)}")
+    path = options.json or options.out / "results.json"
+    # Timing only some of the runs again keeps the others' figures.
+    earlier = read_json(path) if options.runs and path.exists() else {}
+    setups: Setups = earlier.get("setups", {})
+    results = earlier.get("results", {})
+    for name in options.runs or RUNS:
+        changes = [f"{key}={value}" for key, value in RUNS[name].items()]
+        changes += ["backend=torch"] * (options.device == "cuda")
+        data = "sst2_sentences" if name == BERT_BASE else name
+        results[name] = Contest.of(finished_run(options, name, data, changes), options).result(
+            setups
+        )
+        print(f"\n{name}\n")
+        show(results[name])
+        save(options, {"setups": setups, "results": {n: results[n] for n in RUNS if n in results}})
+    print()
+    summarise(read_json(path)["results"])
+
+
+def summarise(results: dict[str, Any]) -> None:
+    def ratio(result: dict[str, Any], side: str) -> float:
+        return result["sides"][side]["against_fastest_peer"]["median"]
+
+    timed = [FAST, NO_FRONT, STOP_AT, "sacin paper", "sacin full"]
+    print_table(
+        ["", "Floor", "fp32", "`fast`", *timed],
+        [
+            [
+                name,
+                *(f"{result[key]:.1%}" for key in ("floor", "fp32_accuracy")),
+                f"{result['sides'][FAST]['accuracy']:.1%}",
+                *(f"{ratio(result, side):.2f}×" for side in timed),
+            ]
+            for name, result in results.items()
+        ],
+    )
+    counted = {
+        name: ratio(result, FAST)
+        for name, result in results.items()
+        if name != BERT_BASE and result["fp32_accuracy"] > result["floor"]
+    }
+    if counted:
+        median = statistics.median(counted.values())
+        print(f"\nWhere the encoder beats the floor ({', '.join(counted)}): {median:.2f}×")
+
+
+if __name__ == "__main__":
+    main()

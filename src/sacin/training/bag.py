@@ -1,0 +1,60 @@
+"""Fitting the bag of n-grams. The problem is convex, so a solver takes the loop's place."""
+
+import numpy as np
+import torch
+from scipy import optimize, sparse, special
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.svm import LinearSVC
+
+from sacin.nn.bag import BagNetwork
+from sacin.nn.blueprint import BagBlueprint
+from sacin.runtime.tokens import Tokens
+from sacin.training.batches import Examples
+
+_MAX_BUCKETS = 2**18
+_MAX_WEIGHTS = 2**22
+_BUCKETS_A_ROW = 128
+_USUAL_SHARPNESS = 3.0
+
+
+def bucket_count(rows: int, classes: int) -> int:
+    return min(_MAX_BUCKETS, _MAX_WEIGHTS // classes, _BUCKETS_A_ROW * rows)
+
+
+def fit_bag(blueprint: BagBlueprint, train: Examples, selection: Examples) -> BagNetwork:
+    counts = _counts(train.tokens, blueprint.buckets)
+    tf_idf = TfidfTransformer(sublinear_tf=True).fit(counts)
+    svm = LinearSVC(C=0.5, random_state=0).fit(tf_idf.transform(counts), train.classes)
+    votes, bias = svm.coef_.T, svm.intercept_
+    if blueprint.classes == 2:  # it gives one margin, the second class's
+        votes, bias = votes * [-0.5, 0.5], bias * [-0.5, 0.5]
+
+    sharpness, known = _USUAL_SHARPNESS, selection.classes < blueprint.classes
+    if known.any():
+        margins = tf_idf.transform(_counts(selection.tokens, blueprint.buckets)) @ votes + bias
+        sharpness = _sharpness(margins[known], selection.classes[known])
+    weights = {
+        "embeddings.votes.weight": votes * sharpness,
+        "embeddings.rarity": tf_idf.idf_,
+        "head.bias": bias * sharpness,
+    }
+    network = BagNetwork(blueprint)
+    network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+    return network
+
+
+def _counts(tokens: Tokens, buckets: int) -> sparse.csr_matrix:
+    ends = np.concatenate([[0], tokens.lengths.cumsum()])
+    return sparse.csr_matrix(
+        (tokens.segments.astype(float), tokens.ids, ends), (len(tokens.lengths), buckets)
+    )
+
+
+def _sharpness(margins: np.ndarray, classes: np.ndarray) -> float:
+    """The factor that makes probabilities of margins, drawn towards the usual if rows are few."""
+
+    def loss(log_ratio: float) -> float:
+        log_probs = special.log_softmax(_USUAL_SHARPNESS * np.exp(log_ratio) * margins, -1)
+        return log_ratio**2 - log_probs[np.arange(len(classes)), classes].sum()
+
+    return _USUAL_SHARPNESS * np.exp(optimize.minimize_scalar(loss, bounds=(-5, 5)).x)
