@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -91,11 +92,17 @@ class Contest:
 
     def prepare(self) -> np.ndarray:
         """The work that is not timed. Gives the fp32 encoder's classes for the test split."""
-        folder = self.run / "peers"
-        stamp, model = folder / "made_from.json", self.manifest.provenance
-        made_from = [model["data"], model["code"], model["settings"]]
-        if not (stamp.exists() and read_json(stamp) == made_from):
-            peers.convert(self.run / "model/backbone", self.dataset, folder)
+        folder, backbone, device = (
+            self.run / "peers",
+            self.run / "model/backbone",
+            self.options.device,
+        )
+        weights = sha256(b"".join(path.read_bytes() for path in backbone.glob("*.safetensors")))
+        made_from = [self.dataset.summary["sha256"], weights.hexdigest(), device]
+        if not ((stamp := folder / "made_from.json").exists() and read_json(stamp) == made_from):
+            folder.mkdir(exist_ok=True)
+            if device == "cpu":
+                peers.convert(backbone, self.dataset, folder)
             reference = self.side(sides.TRANSFORMERS)._replace(device="cpu").open()
             np.save(folder / "fp32.npy", reference(self.dataset.texts("test")))
             write_json(stamp, made_from)

@@ -159,7 +159,7 @@ def test_candidates_blend_two_answers_that_each_know_half():
     first, second = np.random.default_rng(0).normal(0, 3, (2, 2000))
     backbone = make_recording(margins(first, *[0 * first] * 4, first + second))
     ladder = behind_a_tiny_model(backbone, margins(second)[0])
-    policy = candidates(ladder)[5]
+    policy = candidates(ladder)[0]
     assert policy.front_weights["backbone1"] == pytest.approx(0.5, abs=0.03)
     outcome = ladder.replay(policy)
     assert outcome.layers.mean() < 2

@@ -54,12 +54,12 @@ def _heads(recording: Recording) -> list[_Head]:
         for step in chain.steps:
             spent = spent + _cost(step.block, tokens)
             if step.head and step.name in answers:
-                log_probs, weight = answers[step.name].log_probs[rows], 0.0
+                log_probs, weight, slope = answers[step.name].log_probs[rows], 0.0, 1.0
                 if step.route == "exit" and tiny is not None:
-                    weight = _front_weight(log_probs, tiny, full)
+                    weight, slope = _fit_blend(log_probs, tiny, full)
                     log_probs = log_softmax(blend(log_probs, tiny, weight))
                 doubt = chance_of_others(log_probs)
-                risk = _risk(doubt, log_probs.argmax(-1) != full)
+                risk = _risk(doubt, log_probs.argmax(-1) != full, slope)
                 reading = _HEAD_SURCHARGE * _cost(step.head, tokens)
                 in_front = chain is not recording.chains[-1]
                 costs = (reading + spent, 0 * spent) if in_front else (reading, spent)
@@ -71,8 +71,11 @@ def _cost(part: Part, tokens: np.ndarray) -> np.ndarray:
     return np.polyval(part.flops[::-1], tokens.astype(float))
 
 
-def _front_weight(own: np.ndarray, front: np.ndarray, full: np.ndarray) -> float:
-    """The front's part in a logistic regression for `full`'s class, drawn towards none."""
+def _fit_blend(own: np.ndarray, front: np.ndarray, full: np.ndarray) -> tuple[float, float]:
+    """The front's part in a logistic regression for `full`'s class, and the weights' sum.
+
+    The blend itself has weights that sum to one, or it would be surer than either model.
+    """
     both, wanted = np.stack([own, front], -1), np.eye(own.shape[1])[full]
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -82,12 +85,12 @@ def _front_weight(own: np.ndarray, front: np.ndarray, full: np.ndarray) -> float
 
     bounds = [(1e-3, None), (0, None)]
     weights = optimize.minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds).x
-    return round(float(weights[1] / weights.sum()), 3)
+    return round(float(weights[1] / weights.sum()), 3), weights.sum()
 
 
-def _risk(doubt: np.ndarray, differs: np.ndarray) -> np.ndarray:
-    """Platt scaling, drawn towards the doubt itself. Too few rows differ to use as they are."""
-    log_odds = special.logit(doubt.clip(1e-12, 1 - 1e-12))
+def _risk(doubt: np.ndarray, differs: np.ndarray, likely_slope: float) -> np.ndarray:
+    """Platt scaling, drawn towards a likely slope. Too few rows differ to use as they are."""
+    log_odds = likely_slope * special.logit(doubt.clip(1e-12, 1 - 1e-12))
 
     def loss(fit: np.ndarray) -> float:
         logits = fit[0] * log_odds + fit[1]
