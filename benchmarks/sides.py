@@ -160,6 +160,8 @@ def _openvino(side: Side) -> Forward:
             own.request = model.create_infer_request()
         return own.request.infer(feed(padded))[0]
 
+    # Its bindings can deadlock if their first call is made by two threads at once.
+    forward(Padded(np.ones((1, 2)), np.zeros((1, 2)), np.ones((1, 2))))
     return forward
 
 

@@ -35,7 +35,7 @@ from sacin.runtime.tokens import Text
 
 FAST, NO_FRONT, STOP_AT = "sacin fast", "sacin fast, no front", "stop at layer k"
 _BATCH_TOKENS = {"cpu": (128, 256, 512, 1024, 2048), "cuda": (4096, 8192, 16384, 32768, 65536)}
-_TOKENS = {"cpu": 15_000, "cuda": 1_000_000}
+_TOKENS = {"cpu": 15_000, "cuda": 1_000_000}  # at MiniLM's width; a wider encoder gets fewer
 _LONG_TEXT_TOKENS = 80
 _SINGLE_ROWS = 200
 
@@ -77,8 +77,12 @@ class Contest:
         return cls(run, options, Dataset.load(run / "splits"), manifest, recordings)
 
     @property
+    def width(self) -> int:
+        return read_json(self.run / "model/backbone/network.json")["encoder"]["hidden_size"]
+
+    @property
     def tokens(self) -> int:
-        return self.options.tokens or _TOKENS[self.options.device]
+        return self.options.tokens or _TOKENS[self.options.device] * 384 // self.width
 
     def lengths(self, split: str) -> np.ndarray:
         return self.recordings[split].tokens(self.manifest.chains[-1])
@@ -127,9 +131,8 @@ class Contest:
         """`setups` is filled once for each size of encoder, and for short and for long texts."""
         on_cpu = self.options.device == "cpu"
         names = list(sides.ENCODERS) if on_cpu else [sides.TRANSFORMERS]
-        size = read_json(self.run / "model/backbone/network.json")["encoder"]["hidden_size"]
         is_long = self.lengths("calibration").mean() > _LONG_TEXT_TOKENS
-        kind = f"{size} wide, {'long' if is_long else 'short'} texts"
+        kind = f"{self.width} wide, {'long' if is_long else 'short'} texts"
         if kind not in setups:
             setups[kind] = {name: self._best_setup(name) for name in names}
         cheap_end = [self.side(sides.FASTTEXT)] * on_cpu
