@@ -57,8 +57,9 @@ def circumstances(threads: int | None) -> dict[str, Any]:
     commit = subprocess.run(
         ["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=False
     )
-    # Where the data's mirror lay changes no figure.
+    # Where the data's mirror and other files lay changes no figure.
     arguments = [a.partition("=")[0] + "=MIRROR" if "data.mirror=" in a else a for a in sys.argv]
+    arguments = [Path(a).name if Path(a).is_absolute() else a for a in arguments]
     return {
         "command": " ".join(["python", *arguments]),
         "commit": commit.stdout.strip(),

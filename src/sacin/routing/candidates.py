@@ -117,7 +117,7 @@ def _best(heads: list[_Head], last: _Head, price: float) -> Thresholds:
 
 
 def _policy(heads: list[_Head], limits: np.ndarray, last: _Head) -> Thresholds:
-    doubts, weights = {}, {}
+    doubts, weights = dict[str, float](), dict[str, float]()
     for head, limit in zip([*heads, last], [*limits, np.inf], strict=True):
         if limit and head.front_weight:
             weights[head.step.name] = head.front_weight
