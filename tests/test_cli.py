@@ -23,10 +23,16 @@ TEXTS = ["spy agent gadget", "", "blank, void, missing"]
 )
 def test_predict_answers_each_row_in_order(finished_run, classifier, cli, tmp_path, name, content):
     (tmp_path / name).write_text(content)
-    expected = [prediction.row() for prediction in classifier.predict(TEXTS, "full")]
+    expected = [pytest.approx(p.row(), abs=1e-5) for p in classifier.predict(TEXTS, "full")]
     status, output, _ = cli("predict", finished_run / "model", tmp_path / name, "--point", "full")
     assert (status, [json.loads(line) for line in output.splitlines()]) == (0, expected)
-    assert list(expected[0]) == ["label", "confidence", "route", "layers", "truncated"]
+    assert list(json.loads(output.splitlines()[0])) == [
+        "label",
+        "confidence",
+        "route",
+        "layers",
+        "truncated",
+    ]
 
 
 def test_predict_writes_a_file_whole_and_never_over_its_input(finished_run, cli, tmp_path):

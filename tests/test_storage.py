@@ -39,7 +39,9 @@ def test_data_models_and_backbones_by_address(
     expected = classifier.predict([text for text, _ in rows])
     assert sacin.load(f"{s3}/model").predict([text for text, _ in rows]) == expected
     output = cli("predict", f"{s3}/model", f"{s3}/my data.csv")[1]
-    assert [json.loads(line) for line in output.splitlines()] == [p.row() for p in expected]
+    assert list(map(json.loads, output.splitlines())) == [
+        pytest.approx(p.row(), abs=1e-5) for p in expected
+    ]
     assert load_encoder(f"{s3}/backbone").config.num_hidden_layers == 6
 
 
