@@ -12,6 +12,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from sacin.nn.packing import BYTE_LIMIT, TRITS_OF_BYTE, WEIGHT_LIMIT, to_int8, to_two_bits
 
+_CONTRIB = "com.microsoft"
+
 
 def quantize(model: onnx.ModelProto, two_bits: bool = False) -> onnx.ModelProto:
     """Every product with a weight matrix, and every embedding table, goes to 8 bits.
@@ -39,7 +41,7 @@ def quantize(model: onnx.ModelProto, two_bits: bool = False) -> onnx.ModelProto:
         [tensor for tensor in [*constants.values(), *rewriter.constants] if tensor.name in used],
         value_info=[info for info in model.graph.value_info if info.name in used],
     )
-    opsets = [*model.opset_import, helper.make_opsetid("com.microsoft", 1)]
+    opsets = [*model.opset_import, helper.make_opsetid(_CONTRIB, 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version)
 
 
@@ -48,7 +50,6 @@ class _Rewriter:
         self._two_bits = two_bits
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
-        self._one = self._constant(np.float32(1))
         self._zero_point = self._constant(np.uint8(128))
         self._least_peak = self._constant(np.float32(1e-12))
         self._quantized: dict[str, tuple[str, str]] = {}
@@ -60,11 +61,13 @@ class _Rewriter:
         else:
             by_output, column_scale = to_int8(weight.T, WEIGHT_LIMIT)
             weight_codes = self._constant(by_output.T)
-        operands = [codes, weight_codes, self._one, self._constant(column_scale[:, 0])]
-        unscaled = self._node(
-            "MatMulIntegerToFloat", *operands, self._zero_point, domain="com.microsoft"
+        # The kernel takes a scale for each token too, which it applies in place.
+        operands = [codes, weight_codes, token_scale, self._constant(column_scale[:, 0])]
+        self.nodes.append(
+            helper.make_node(
+                "MatMulIntegerToFloat", [*operands, self._zero_point], [output], domain=_CONTRIB
+            )
         )
-        self.nodes.append(helper.make_node("Mul", [unscaled, token_scale], [output]))
 
     def lookup(self, table: np.ndarray, ids: str, output: str) -> None:
         if ternary := self._ternary(table):
@@ -101,9 +104,9 @@ class _Rewriter:
             self._quantized[activations] = codes, scale
         return self._quantized[activations]
 
-    def _node(self, operator: str, *inputs: str, domain: str = "", **attributes: Any) -> str:
+    def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         output = f"int8_value_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], domain=domain, **attributes))
+        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
     def _constant(self, value: np.ndarray | np.generic) -> str:

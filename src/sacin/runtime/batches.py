@@ -9,7 +9,7 @@ from sacin.routing.ladder import Chain, Step
 from sacin.runtime.backend import Backend
 from sacin.runtime.tokens import Tokens
 
-_MAX_CALLS_A_POOL = 8
+_MAX_CALLS_A_POOL = 12
 
 
 class LiveBatch:
@@ -48,8 +48,11 @@ class LiveBatch:
 
     def keep(self, running: np.ndarray) -> None:
         self.rows, self.lengths = self.rows[running], self.lengths[running]
+        if not len(self.rows):
+            self._hidden = self._mask = None
+            return
         kept = self._backend.to_device(np.flatnonzero(running))
-        width = self.lengths.max(initial=0)
+        width = self.lengths[0]
         self._hidden, self._mask = self._hidden[kept, :width], self._mask[kept, :width]
 
 
@@ -71,6 +74,8 @@ def calls_for(descending: np.ndarray, batch_tokens: int, workers: int = 1) -> li
 
 def pools_of(lengths: np.ndarray, backend: Backend, rows_leave: bool) -> list[np.ndarray]:
     """Rows of like length. The last pools are small, so that the workers finish together."""
+    if len(lengths) == 1:
+        return [np.zeros(1, int)]
     order = np.argsort(-lengths, kind="stable")
     calls = calls_for(lengths[order], backend.batch_tokens, backend.workers)
     ends = np.array([call.stop for call in calls])

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +17,9 @@ class OnnxBackend:
     def __init__(self, folder: Path, chain: Chain, threads: int) -> None:
         self.workers = threads
         # Small enough for the activations to stay in a core's cache.
-        self.batch_tokens = 1536 if chain.is_tiny else 384
+        self.batch_tokens = 1536 if chain.is_tiny else 256
         names = chain.parts
         packed = (folder / PACKED_FILE).read_bytes() if (folder / PACKED_FILE).exists() else None
-        _share_one_arena()
         with ThreadPoolExecutor(threads) as pool:
             sessions = pool.map(lambda name: _session(folder / f"{name}.onnx", packed), names)
         self._sessions = {
@@ -40,15 +38,6 @@ class OnnxBackend:
         return array
 
 
-@cache
-def _share_one_arena() -> None:
-    """Each layer then reuses the buffers of the one before, and memory does not grow with depth."""
-    memory = ort.OrtMemoryInfo(
-        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
-    )
-    ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
-
-
 def _session(path: Path, packed: bytes | None) -> ort.InferenceSession:
     options = ort.SessionOptions()
     if packed:  # by path, ONNX Runtime would refuse the links that a DVC cache can leave
@@ -57,8 +46,9 @@ def _session(path: Path, packed: bytes | None) -> ort.InferenceSession:
         )
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it keeps a plan for each shape, and shapes rarely repeat
+    # An arena hands a worker the buffers that lie in another core's cache. The C library does not.
+    options.enable_cpu_mem_arena = False
     options.log_severity_level = 3
-    options.add_session_config_entry("session.use_env_allocators", "1")
     return ort.InferenceSession(
         path,
         options,
