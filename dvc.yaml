@@ -15,8 +15,16 @@ stages:
         - src/sacin/data/dataset.py
         - src/sacin/data/delimited.py
         - src/sacin/data/download.py
+        - src/sacin/data/folders.py
+        - src/sacin/data/grids.py
+        - src/sacin/data/labels.py
+        - src/sacin/data/names.py
+        - src/sacin/data/records.py
+        - src/sacin/data/sources.py
         - src/sacin/data/splits.py
         - src/sacin/data/tables.py
+        - src/sacin/data/workbooks.py
+        - src/sacin/shape.py
       params: [data]
       outs:
         - out/${item}/splits
@@ -44,9 +52,11 @@ stages:
         - src/sacin/data/dataset.py
         - src/sacin/data/floor.py
         - src/sacin/data/profile.py
+        - src/sacin/data/svm.py
         - src/sacin/methods.py
         - src/sacin/nn/families
         - src/sacin/nn/pretrained.py
+        - src/sacin/routing/marks.py
         - src/sacin/runtime/hashing.py
       params: [method, model, train]
       outs:
@@ -61,6 +71,7 @@ stages:
         - out/${item}/profile
         - src/sacin/stages/train.py
         - src/sacin/data/dataset.py
+        - src/sacin/data/svm.py
         - src/sacin/methods.py
         - src/sacin/nn
         - src/sacin/runtime/hashing.py
@@ -143,6 +154,7 @@ stages:
       params: [backend, threads]
       outs:
         - out/${item}/report.html
+        - out/${item}/review.csv
       metrics:
         - out/${item}/metrics.json
       plots:
@@ -166,6 +178,7 @@ stages:
         - src/sacin/reporting/pyfunc.py
         - src/sacin/reporting/registry.py
         - src/sacin/reporting/tracking.py
+        - src/sacin/routing/marks.py
         - src/sacin/routing/recording.py
         - src/sacin/runtime/manifest.py
       params: [backend, publish]

@@ -17,12 +17,18 @@ backend: onnx   # what will serve, and so what is calibrated: onnx (int8, CPU) o
 data:
   mirror: null            # a folder or s3:// address of <name>/<file>, in place of the downloads
   unlabelled: null        # a file of more texts, for whatever learns from a teacher
-  # These five apply to your own files.
-  text_columns: null      # one name, or two for pairs; null: found by the usual names
-  label_column: null
+  # These apply to your own files; see docs/data.md.
+  text_columns: null      # null: found by their names or their contents
+  join_text: null         # into one text; null: two that you name are a pair, and more are joined
+  label_column: null      # or several, each of which marks one label with 1 or 0
+  label_separator: auto   # between a row's labels, such as ";"; none: each cell is one label
+  labels: required        # or optional, or ignored; training needs them
   group_column: null      # rows with the same value stay in one split
-  column_names: null      # names for a CSV or TSV that has no header
-  encoding: utf-8-sig
+  column_names: null      # names for a table that has no header
+  format: auto            # or csv, tsv, excel, json, parquet or lines
+  encoding: auto          # or a name, such as cp1252 or gb18030
+  quotes: auto            # in CSV and TSV: standard, or literal if they are only part of the texts
+  sheet: null             # of a workbook that has several
   split_seed: 0           # apart from `seed`, so that runs with other seeds share their test rows
   # Shares cut from train. An official dev or test set takes the place of its cut.
   test_share: 0.15
@@ -37,8 +43,7 @@ data:
 model:
   # A BERT, RoBERTa, XLM-R, DistilBERT or ModernBERT checkpoint, with safetensors weights: on the
   # Hugging Face hub, in a folder or at s3://.
-  # auto: all-MiniLM-L12-v2, or paraphrase-multilingual-MiniLM-L12-v2 if over 1% of the letters
-  # are not English ones.
+  # auto: all-MiniLM-L12-v2, or paraphrase-multilingual-MiniLM-L12-v2 unless the texts are English.
   backbone: auto
   max_length: auto        # tokens; auto: room for 99% of the training rows, from 64 to 256
   head_width: 128         # of each attention head; a multiple of 8
@@ -56,7 +61,7 @@ model:
 
 train:
   recipe: null            # * dual_loss, two_stage, self_distillation or joint
-  epochs: 2
+  epochs: auto            # auto: 2; more for few rows or many classes, and 1 from 200,000 rows
   batch_size: 16          # a GPU is faster with more
   learning_rate: auto     # auto: 0.03 / hidden size, so 7.8e-5 for MiniLM and 3.9e-5 for BERT-base
   head_learning_rate: 0.001
@@ -97,6 +102,12 @@ publish:
   registry_prefix: ""     # <name> is this, then the data set's name
   min_accuracy: floor     # or a share, such as 0.9
   max_loss: 0.0           # of accuracy, against the champion
+
+# For `sacin serve` alone; see docs/serving.md.
+serve:
+  max_body_bytes: 8388608
+  max_texts: 2048         # in one request
+  max_queue: 8192         # texts that wait
 
 # For `python -m pipelines` alone; see docs/kubeflow.md.
 cluster:

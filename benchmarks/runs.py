@@ -31,7 +31,13 @@ def study_parser(
     return parser
 
 
-def finished_run(options: argparse.Namespace, name: str, data: str, changes: Sequence[str]) -> Path:
+def finished_run(
+    options: argparse.Namespace,
+    name: str,
+    data: str,
+    changes: Sequence[str],
+    test: str | None = None,
+) -> Path:
     """Runs the pipeline, unless it has finished with these settings. Variants share phases."""
     shared = [
         f"train.phase_cache={options.out / 'phases'}",
@@ -44,7 +50,7 @@ def finished_run(options: argparse.Namespace, name: str, data: str, changes: Seq
     stamp, wanted = folder / "finished.json", [data, settings.model_dump(mode="json")]
     if not (stamp.exists() and read_json(stamp) == wanted):
         stamp.unlink(missing_ok=True)
-        run_all(data, None, folder, settings, LOCAL_STORE)
+        run_all(data, test, folder, settings, LOCAL_STORE)
         write_json(stamp, wanted)
     return folder
 

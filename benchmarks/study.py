@@ -18,6 +18,7 @@ _HELD_OUT = {
     "data.max_calibration_rows": 3000,
     "data.max_test_rows": 3000,
     "model.max_length": 128,
+    "train.epochs": 2,
 }
 _LONG_POSTS = {
     "model.max_length": 256,

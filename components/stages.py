@@ -89,6 +89,7 @@ def evaluate(
     metrics: Output[Metrics],
     plots: Output[Artifact],
     report: Output[HTML],
+    review: Output[Dataset],
     settings: str = "{}",
 ) -> None:
     """Score each point on test. Kubeflow shows the metrics and the report."""
@@ -108,6 +109,7 @@ def evaluate(
         metrics=metrics,
         plots=plots,
         report=report,
+        review=review,
     )
     for point, figures in read_json(Path(metrics.path))["points"].items():
         for name, value in figures.items():

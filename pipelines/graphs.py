@@ -17,6 +17,7 @@ from sacin.methods import check_method
 from sacin.stages.graph import STAGES
 from sacin.stages.scoring import Job
 
+_READING = ("text_columns", "column_names", "format", "encoding", "quotes", "sheet")
 # The variants of a data set share the stages that depend on neither the method nor the seed.
 _SHARED, _FOR_EACH_METHOD = ("ingest", "validate"), ("profile",)
 _FOR_EACH_SEED = [name for name in STAGES if name not in _SHARED + _FOR_EACH_METHOD]
@@ -76,7 +77,7 @@ def _add_stage(
 
 def scoring_pipeline(job: Job, settings: Settings) -> Any:
     cluster = settings.cluster
-    keys = ["backend", "threads", "data.text_columns", "data.column_names", "data.encoding"]
+    keys = ["backend", "threads", *(f"data.{key}" for key in _READING)]
     values = _as_json(settings, keys)
 
     @dsl.pipeline(name="sacin-scoring", description="Label a data set in S3, in parallel shards.")

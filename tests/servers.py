@@ -156,3 +156,13 @@ def kubernetes(folder):
         running(api, folder, lambda: kubectl("get", "--raw=/readyz").returncode == 0),
     ):
         yield kubectl
+
+
+@contextmanager
+def sacin_server(model, folder, *options, **variables):
+    """Yields its address and its process."""
+    port = free_port()
+    command = [sys.executable, "-m", "sacin", "serve", model, f"--port={port}", *options]
+    address = f"http://127.0.0.1:{port}"
+    with running(command, folder, lambda: answers(f"{address}/health"), **variables) as process:
+        yield address, process

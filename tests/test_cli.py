@@ -1,55 +1,13 @@
 import json
+import shutil
 
 import pytest
 from toys import ROOT, make_rows, write_csv
 
 from sacin.config import Settings, load_settings
+from sacin.data.dataset import Dataset
 from sacin.errors import SacinError
-from sacin.files import staged
-
-TEXTS = ["spy agent gadget", "", "blank, void, missing"]
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("lines.txt", "spy agent gadget\n\nblank, void, missing\n"),
-        ("one.csv", 'Text\nspy agent gadget\n\n"blank, void, missing"\n'),
-        ("one.tsv", "text\nspy agent gadget\n\nblank, void, missing\n"),
-        ("two.csv", "id;text\n1;spy agent gadget\n2;\n3;blank, void, missing\n"),
-        ("indexed.csv", ',text\n0,spy agent gadget\n1,\n2,"blank, void, missing"\n'),
-        ("rows.jsonl", '{"text": "spy agent gadget"}\n{"text": null}\n"blank, void, missing"\n'),
-    ],
-)
-def test_predict_answers_each_row_in_order(finished_run, classifier, cli, tmp_path, name, content):
-    (tmp_path / name).write_text(content)
-    expected = [pytest.approx(p.row(), abs=1e-5) for p in classifier.predict(TEXTS, "full")]
-    status, output, _ = cli("predict", finished_run / "model", tmp_path / name, "--point", "full")
-    assert (status, [json.loads(line) for line in output.splitlines()]) == (0, expected)
-    assert list(json.loads(output.splitlines()[0])) == [
-        "label",
-        "confidence",
-        "route",
-        "layers",
-        "truncated",
-    ]
-
-
-def test_predict_writes_a_file_whole_and_never_over_its_input(finished_run, cli, tmp_path):
-    source, target = tmp_path / "in.txt", tmp_path / "out.jsonl"
-    source.write_text("spy\n")
-    assert cli("predict", finished_run / "model", source, "-o", target)[:2] == (0, "")
-    assert cli("predict", finished_run / "model", source, "-o", target, "--point", "no")[0] == 1
-    assert cli("predict", finished_run / "model", source, "-o", source)[0] == 1
-    assert (source.read_text(), json.loads(target.read_text())["label"]) == ("spy\n", "007")
-
-
-@pytest.mark.parametrize("content", ["spy\nvoid\n", "1,a spy\n2,the void\n"])
-def test_predict_does_not_take_a_first_text_for_a_header(finished_run, cli, tmp_path, content):
-    (tmp_path / "bare.csv").write_text(content)
-    status, _, errors = cli("predict", finished_run / "model", tmp_path / "bare.csv")
-    assert status == 1
-    assert "data.column_names" in errors
+from sacin.files import read_json, staged
 
 
 def test_inspect(cli, tmp_path):
@@ -107,3 +65,50 @@ def test_a_failed_write_leaves_the_old_output(tmp_path):
 def test_params_yaml_lists_every_setting_at_its_default():
     listed = load_settings(ROOT / "params.yaml", ["data.max_train_rows=null"])
     assert listed.model_dump(exclude_unset=True) == Settings().model_dump()
+
+
+def test_inspect_counts_the_rows_of_a_file_with_no_labels(cli, tmp_path):
+    (tmp_path / "a.txt").write_text("one\ntwo\n")
+    status, output, errors = cli("inspect", tmp_path / "a.txt", "--json")
+    assert (status, json.loads(output)["rows"], "data.label_column" in errors) == (1, 2, True)
+
+
+def test_a_rerun_that_fails_late_leaves_the_finished_run_whole(
+    finished_run, backbone, cli, tmp_path, monkeypatch
+):
+    def contents():
+        paths = (p for p in out.rglob("*") if p.is_file() and ".sacin-rerun" not in p.parts)
+        return {path: path.read_bytes() for path in paths}
+
+    def full_disk(*_, **__):
+        raise Exception("No space left on device (os error 28)")
+
+    out = shutil.copytree(finished_run, tmp_path / "out", ignore=shutil.ignore_patterns(".mlflow"))
+    before, data = contents(), write_csv(tmp_path / "a.csv", make_rows(200, seed=5))
+    arguments = ["run", data, "--out", out, "--set=method=prado", "--set=train.tiny_epochs=1"]
+    with monkeypatch.context() as patch:
+        patch.setattr("sacin.stages.evaluate.render_report", full_disk)
+        status, _, errors = cli(*arguments)
+    assert (status, "error: No space left" in errors, contents() == before) == (1, True, True)
+    monkeypatch.setattr("sacin.stages.publish.run", lambda receipt, **_: receipt.touch())
+    assert cli(*arguments)[0] == 0
+    assert read_json(out / "metrics.json")["method"] == "prado"
+    assert not (out / "model/backbone").exists()
+
+
+def test_evaluate_gives_the_runs_own_figures_on_its_test_rows(finished_run, cli, tmp_path):
+    rows = (
+        Dataset.load(finished_run / "splits").splits["test"][["text", "label"]].to_numpy().tolist()
+    )
+    data = write_csv(tmp_path / "new.csv", [*rows, ("unlabelled", "")])
+    scores = json.loads(cli("evaluate", finished_run / "model", data, "--json")[1])
+    assert scores["left_out"] == {"no label": 1}
+    for name, point in read_json(finished_run / "metrics.json")["points"].items():
+        assert scores["points"][name]["accuracy"] == point["accuracy"]
+
+    write_csv(data, [("spy agent", "007"), ("void blank", "NA"), ("spy", "new")])
+    output = cli("evaluate", finished_run / "model", data, "--point", "full")[1]
+    assert "1 have a label that the model lacks" in output
+    assert "full: 66.7% accuracy" in output
+    write_csv(data, [("spy agent", "7"), ("void blank", "na")])
+    assert "has no label '7'" in cli("evaluate", finished_run / "model", data)[2]

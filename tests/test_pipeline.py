@@ -7,7 +7,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import accuracy_score, f1_score
+from sklearn.metrics import accuracy_score, f1_score, recall_score
 from toys import MARKER, SMALL, make_checkpoint, make_rows, write_csv
 
 import sacin
@@ -29,6 +29,8 @@ def test_metrics_are_what_the_served_model_scores(finished_run, classifier, poin
     }
     assert {name: metrics[name] for name in expected} == pytest.approx(expected)
     assert metrics["accuracy"] > 0.8
+    recalls = recall_score(test["label"], served["label"], average=None)
+    assert [each["recall"] for each in metrics["classes"]] == pytest.approx(recalls)
     for route, rows in served.groupby("route"):
         correct = rows["label"] == test["label"][rows.index]
         assert metrics["routes"][route]["accuracy"] == pytest.approx(correct.mean())
@@ -69,9 +71,10 @@ def test_mlflow_has_the_whole_run_and_a_model_that_predicts(finished_run, classi
     mlflow.set_tracking_uri(None)
 
 
-def test_nothing_but_the_splits_holds_a_rows_text_or_a_pickle(finished_run):
+def test_nothing_but_the_splits_and_the_review_holds_a_rows_text_or_a_pickle(finished_run):
     assert MARKER in Dataset.load(finished_run / "splits").texts("test")[0]
     files = [p for p in finished_run.rglob("*") if p.is_file() and p.parent.name != "splits"]
+    files.remove(finished_run / "review.csv")
     assert any(path.name == "mlflow.db" for path in files)
     assert [path for path in files if MARKER.encode() in path.read_bytes()] == []
     assert not {path.suffix for path in files} & {".pkl", ".pt", ".bin"}

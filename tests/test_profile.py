@@ -18,6 +18,7 @@ def test_the_automatic_length(lengths, limit, expected):
     [
         ("a fine film about a café, " + "and about much else " * 8, profile.ENGLISH_BACKBONE),
         ("这本书很好", profile.MULTILINGUAL_BACKBONE),
+        ("pesanan saya belum sampai sejak minggu lalu", profile.MULTILINGUAL_BACKBONE),
         ("отличный фильм", profile.MULTILINGUAL_BACKBONE),
     ],
 )

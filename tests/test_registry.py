@@ -10,29 +10,29 @@ from sacin.data.dataset import Dataset
 from sacin.data.trained_on import was_trained_on
 from sacin.files import read_json, write_json
 from sacin.reporting.gate import Challenger, failures_against, own_failures
+from sacin.shape import Shape
 from sacin.stages.graph import run_stage
 
 TRUTH = np.array(["a", "b", "a", "b"])
+TASK = {"shape": Shape(["text"]), "multi_label": False}
 
 
 def challenger(predicted, labels=("a", "b"), in_train=(0, 0, 0, 0), warnings=()):
     points = {"paper": SimpleNamespace(warnings=list(warnings))}
-    manifest = SimpleNamespace(labels=labels, text_columns=["text"], points=points)
-    accuracy = np.mean(np.array(list(predicted)) == TRUTH)
+    manifest = SimpleNamespace(labels=labels, points=points, **TASK)
+    correct = np.array(list(predicted)) == TRUTH
     metrics = {
         "default_point": "paper",
-        "points": {"paper": {"accuracy": accuracy}},
+        "points": {"paper": {"accuracy": correct.mean()}},
         "floor": {"accuracy": 0.7},
     }
-    return Challenger(
-        manifest, metrics, [0, 1, 2, 3], TRUTH, np.array(list(predicted)), np.array(in_train, bool)
-    )
+    return Challenger(manifest, metrics, [0, 1, 2, 3], TRUTH, correct, np.array(in_train, bool))
 
 
 def champion(predicted, labels=("b", "a")):
     return SimpleNamespace(
         labels=labels,
-        manifest=SimpleNamespace(text_columns=["text"]),
+        manifest=SimpleNamespace(**TASK),
         predict=lambda rows: [SimpleNamespace(label=predicted[row]) for row in rows],
     )
 

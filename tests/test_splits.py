@@ -9,6 +9,7 @@ from sacin.data.expectations import validate_dataset
 from sacin.data.floor import difficulty_by_row
 from sacin.data.splits import cut
 from sacin.errors import SacinError
+from sacin.shape import Shape
 
 ROWS = [(f"text number {n}", "ab"[n >= 2000]) for n in range(4000)]  # sorted by label
 
@@ -17,7 +18,10 @@ def split(rows=ROWS, dev=None, test=None, columns=("text", "label"), from_dev=0,
     given = {"train": rows, "dev": dev, "test": test}
     parts = {k: pd.DataFrame(v, columns=columns, dtype="str") for k, v in given.items() if v}
     texts = [column for column in columns if "text" in column]
-    return cut(Corpus("toy", parts, texts, "label", None, from_dev), DataSettings(**settings))
+    return cut(
+        Corpus("toy", parts, Shape(texts), ["label"], selection_rows_from_dev=from_dev),
+        DataSettings(**settings),
+    )
 
 
 def places(dataset):
@@ -34,6 +38,14 @@ def test_shares_follow_the_settings_and_the_seed():
 
 def test_appending_or_reordering_rows_moves_none():
     assert places(split(ROWS[:3000])).items() <= places(split(ROWS[::-1])).items()
+
+
+def test_a_class_of_one_row_is_always_trained_on():
+    rare = [(f"rare text {n}", f"rare {n}") for n in range(30)]
+    for settings in ({}, {"max_train_rows": 100}):
+        dataset = split(ROWS + rare, **settings)
+        assert len(dataset.labels) == 32
+    assert len(dataset.splits["train"]) == 100
 
 
 def test_respelt_copies_stay_together():

@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 from statsmodels.stats.proportion import proportion_confint
+from toys import make_recording
 
 from sacin.reporting import statistics
+from sacin.reporting.answer import class_warnings
+from sacin.reporting.metrics import ScoredRows, point_metrics
+from sacin.routing.calibration import Point
+from sacin.routing.policies import StopAt
 
 
 @pytest.mark.parametrize("hits", [0, 37, 50])
@@ -41,3 +46,16 @@ def test_sampling_error_counts_both_splits():
     # 1.96 * sqrt(0.25 * 0.75 * 2 / 2000) = 0.0268
     assert statistics.within_sampling_error(0.276, 0.2, 0.25, (2000, 2000))
     assert not statistics.within_sampling_error(0.278, 0.2, 0.25, (2000, 2000))
+
+
+def test_calibration_error():
+    confidence, is_right = np.array([0.95, 0.95, 0.65, 0.65]), np.array([1, 0, 1, 1])
+    assert statistics.calibration_error(confidence, is_right) == pytest.approx((0.45 + 0.35) / 2)
+
+
+def test_a_class_that_a_point_gives_up_is_named():
+    truth = np.array([0] * 980 + [1] * 20)
+    logits = np.stack([np.tile([9.0, 0], (1000, 1)), 9 * np.eye(2)[truth]])
+    test = ScoredRows(make_recording(logits), truth, np.zeros(1000, bool), ["usual", "fraud"])
+    (warning,) = class_warnings({"fast": point_metrics(Point(policy=StopAt(layer=1)), test)})
+    assert "'fraud' (-100 points)" in warning

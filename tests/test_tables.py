@@ -1,12 +1,20 @@
 import gzip
+import io
 import json
+import os
+import tarfile
+import zipfile
 from itertools import islice
+from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pytest
 
 from sacin.config import DataSettings
+from sacin.data import sources
 from sacin.data.corpus import read_corpus
+from sacin.data.splits import cut
 from sacin.data.tables import read_table
 from sacin.errors import SacinError
 
@@ -16,10 +24,35 @@ TABS = "text\tlabel\nfine, really\t007\ncafé; 好\tNA\nplain\t1.50\n"
 OBJECTS = [{"text": text, "label": label} for text, label in ROWS]
 
 
-def read(tmp_path, name, content, **settings):
+def corpus_of(tmp_path, name, content, **settings):
     path = tmp_path / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_corpus(str(path), None, DataSettings(**settings)).parts["train"].to_numpy().tolist()
+    return read_corpus(str(path), None, DataSettings(**settings))
+
+
+def read(*arguments, **settings):
+    return corpus_of(*arguments, **settings).parts["train"].to_numpy().tolist()
+
+
+def name_alone(value):
+    return value if isinstance(value, str) and "." in value and len(value) < 20 else ""
+
+
+def workbook(**sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def zipped(files):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return file.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -47,9 +80,23 @@ def read(tmp_path, name, content, **settings):
         ("array.json", json.dumps(OBJECTS, indent=2)),
         ("lines.json", "\n\n".join(map(json.dumps, OBJECTS))),
         ("number.jsonl", "\n".join(map(json.dumps, OBJECTS)).replace('"1.50"', "1.50")),
+        ("wrapped.json", json.dumps({"version": 1, "data": OBJECTS})),
+        ("columns.json", pd.DataFrame(OBJECTS).to_json()),
+        ("lines.txt", "\n".join(map(json.dumps, OBJECTS))),
+        ("commas.txt", CLEAN),
+        ("unicode_text.txt", TABS.replace("\n", "\r\n").encode("utf-16")),
+        ("packed.zip", zipped({"a.csv": CLEAN, "__MACOSX/._a.csv": "x"})),
+        ("book.xlsx", workbook(Tickets=[["text", "label"], *ROWS])),
+        (
+            "untidy.XLSX",
+            workbook(
+                Notes=[["Made on Monday"]],
+                Data=[["Export"], [], [None, "Text", "Label"], *([None, *row] for row in ROWS), []],
+            ),
+        ),
         ("table.parquet", pd.DataFrame(OBJECTS).to_parquet()),
     ],
-    ids=lambda value: value if "\n" not in str(value) and len(value) < 20 else "",
+    ids=name_alone,
 )
 def test_respellings_give_the_same_rows(tmp_path, name, content):
     assert read(tmp_path, name, content) == ROWS
@@ -92,8 +139,23 @@ def test_settings_settle_what_a_file_does_not_say(tmp_path):
         ("bare.csv", "some text,a\nmore text,b\n", "data.column_names"),
         ("surplus.csv", "text,label\nfine,a\nnot, fine,b\nfine,a\n", "line 3 has 3 fields"),
         ("short.csv", "text,label\nfine,a\nshort\nfine,a\n", "line 3 has 1 fields"),
-        ("open.csv", 'text,label\nfine,a\n"never closed,b\nfine,a\n', "line 3 has a quote"),
-        ("western.csv", "text,label\ncafé,a\n".encode("cp1252"), "data.encoding"),
+        (
+            "open.csv",
+            'text,label\nfine,a\n"never closed,b\nfine,a\n',
+            "line 3 has a quote.*data.quotes",
+        ),
+        ("merged.csv", 'text,label\nx,a\n"opens,b\ny,a\ncloses",a\nz,b\n', "line 3.*data.quotes"),
+        (
+            "mixed.csv",
+            ("text,label\n" + "café 好,a\n" * 99_999).encode() + b"\xe9,b\n",
+            "data.encoding",
+        ),
+        (
+            "two.xlsx",
+            workbook(A=[["text", "label"]], B=[["text", "label"]]),
+            "data.sheet.*'A', 'B'",
+        ),
+        ("slides.pptx", b"PK", "must end in"),
         (
             "unclear.csv",
             "subject,detail,label\nx y,y z,a\n",
@@ -104,8 +166,9 @@ def test_settings_settle_what_a_file_does_not_say(tmp_path):
         ("broken.jsonl", '{"text": "a", "label": 1}\n{"text"\n', "line 3"),
         ("broken.csv.gz", b"\x1f\x8b\x08", "cannot read"),
         ("broken.parquet", b"PAR1", "cannot read"),
-        ("sheet.xlsx", b"PK", "must end in"),
+        ("sheet.xlsx", b"PK", "damaged"),
     ],
+    ids=name_alone,
 )
 def test_unclear_files_are_refused_with_the_cause(tmp_path, name, content, message):
     with pytest.raises(SacinError, match=message):
@@ -115,7 +178,7 @@ def test_unclear_files_are_refused_with_the_cause(tmp_path, name, content, messa
 def test_lines_of_text_keep_empty_ones_and_split_only_at_line_ends(tmp_path):
     path = tmp_path / "lines.txt"
     path.write_bytes("one\r\n\r\ntwo\u2028still, two\n".encode())
-    assert read_table(path).column("text") == ["one", "", "two\u2028still, two"]
+    assert read_table(path, DataSettings()).column("text") == ["one", "", "two\u2028still, two"]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +191,7 @@ def test_lines_of_text_keep_empty_ones_and_split_only_at_line_ends(tmp_path):
 )
 def test_rows_after_the_first_are_read_on_demand(tmp_path, name, header, line, fault):
     (tmp_path / name).write_text(header + line * 20_000 + fault + line)
-    table = read_table(tmp_path / name, first_rows=10)
+    table = read_table(tmp_path / name, DataSettings(), first_rows=10)
     rows = table.rows + list(islice(table.unread, 19_990))
     assert (len(table.rows), rows) == (10, [["1", "some, words"]] * 20_000)
     with pytest.raises(SacinError, match="line 20002 "):
@@ -137,7 +200,7 @@ def test_rows_after_the_first_are_read_on_demand(tmp_path, name, header, line, f
 
 def test_a_literal_quote_late_in_a_tsv_makes_all_its_quotes_literal(tmp_path):
     (tmp_path / "a.tsv").write_text('id\ttext\n1\t"a"\n' + "2\tb\n" * 5000 + '3\t"c\n4\td"\n')
-    table = read_table(tmp_path / "a.tsv", first_rows=10)
+    table = read_table(tmp_path / "a.tsv", DataSettings(), first_rows=10)
     assert [table.rows[0], *list(table.unread)[-2:]] == [["1", '"a"'], ["3", '"c'], ["4", 'd"']]
 
 
@@ -145,3 +208,108 @@ def test_json_values_that_span_lines_are_whole_in_a_large_file(tmp_path):
     objects = [{"text": f"row {number}", "label": "a"} for number in range(10_000)]
     content = "".join(json.dumps(value, indent=2) for value in objects)
     assert read(tmp_path, "a.json", content) == [list(value.values()) for value in objects]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("cp1252", ["It’s broken – again", "The café owes me €5"]),
+        ("cp1252", ["plain"] * 60_000 + ["Die Größe stimmt nicht, bitte zurückschicken"]),
+        ("cp1252", ["café"]),
+        ("gbk", ["我的订单还没有发货", "发票抬头写错了"]),
+        ("big5", ["我的訂單還沒有發貨", "請問如何申請退款"]),
+        ("cp1251", ["Мой заказ не пришёл", "Верните деньги"]),
+        ("utf-8", ["a\0b", "é"]),
+        ("utf-8", ["a\0b"]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_encodings_need_no_setting(tmp_path, encoding, texts):
+    content = "text;label\r\n" + "".join(f"{text};a\r\n" for text in texts)
+    assert read(tmp_path, "a.csv", content.encode(encoding)) == [[text, "a"] for text in texts]
+
+
+def test_a_workbooks_numbers_are_labels_as_they_were_typed(tmp_path):
+    rows = [["text", "label"], ["a", 1], ["b", 2.5], ["c", True], [12, "007"]]
+    expected = [["a", "1"], ["b", "2.5"], ["c", "TRUE"], ["12", "007"]]
+    assert read(tmp_path, "a.xlsx", workbook(A=[["text", "label"]], B=rows), sheet="b") == expected
+
+
+def test_a_table_with_no_header_keeps_its_first_row(tmp_path):
+    body = "a body that is a good deal longer than its title"
+    content = "".join(f"{n % 2},title {n},{body}\n" for n in range(6))
+    assert read(tmp_path, "a.csv", content) == [
+        [f"title {n}\n{body}", str(n % 2)] for n in range(6)
+    ]
+    assert read(tmp_path, "a.csv", content, text_columns=2)[0] == ["title 0", "0"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "first"),
+    [
+        ({}, ["Late\nWhere is it", "post"]),
+        ({"join_text": False}, ["Late", "Where is it", "post"]),
+        ({"text_columns": ["subject", "body"]}, ["Late", "Where is it", "post"]),
+        ({"text_columns": ["id", "subject", "body"]}, ["0\nLate\nWhere is it", "post"]),
+    ],
+)
+def test_subject_and_body_are_joined_or_a_pair(tmp_path, settings, first):
+    rows = (f"{n},2024-01-0{n % 2},Late,Where is it,{('post', 'tax')[n % 2]}\n" for n in range(4))
+    content = "ID,Opened,Subject,Body,Queue\n" + "".join(rows)
+    assert read(tmp_path, "a.csv", content, **settings)[0] == first
+
+
+def test_quotes_can_be_declared_literal(tmp_path):
+    content = 'text,label\n"opens,b\ncloses",a\n'
+    assert read(tmp_path, "a.csv", content, quotes="literal") == [['"opens', "b"], ['closes"', "a"]]
+
+
+def test_each_row_left_out_is_counted(tmp_path):
+    content = "id,text,label\n1,fine,a\n2,,\n,,\nid,text,label\n3,,a\n4,fine too,\n"
+    summary = cut(corpus_of(tmp_path, "a.csv", content), DataSettings()).summary
+    assert summary["left_out"] == {"the header again": 1, "no label": 2, "no text": 1}
+
+
+def test_a_folder_for_each_class(tmp_path):
+    files = {"mail/007/a.txt": "café", "mail/NA/b.txt": "two\nlines", "mail/NA/.DS_Store": "x"}
+    files["mail/README"] = "notes"
+    expected = [["café", "007"], ["two\nlines", "NA"], ["notes", ""]]
+    assert read(tmp_path, "mail.zip", zipped(files)) == expected
+    zipfile.ZipFile(tmp_path / "mail.zip").extractall(tmp_path)
+    with tarfile.open(tmp_path / "mail.tar.gz", "w:gz") as tar:
+        tar.add(tmp_path / "mail", "mail")
+    for name in ("mail", "mail.tar.gz"):
+        train = read_corpus(str(tmp_path / name), None, DataSettings()).parts["train"]
+        assert train.to_numpy().tolist() == expected
+    with pytest.raises(SacinError, match="side by side"):
+        read(tmp_path, "split.zip", zipped({"train/a/1": "x", "test/a/1": "y"}))
+
+
+@pytest.mark.parametrize("limit", ["MAX_TABLE_BYTES", "MAX_LINE_BYTES"])
+def test_a_small_file_that_unpacks_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(sources, limit, 2**20)
+    with pytest.raises(SacinError, match="holds over"):
+        read(tmp_path, "a.csv.gz", gzip.compress(b"text,label\n" + b"x" * 2**22))
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "labels"),
+    [
+        ("ag_news_test.csv", 7600, 4),
+        ("ag_news_float_labels.csv", 5000, 4),
+        ("ag_news_array.json", 4000, 4),
+        ("tnews_lines.json", 1098, None),
+        ("toutiao_train.csv", 5000, 15),
+        ("toutiao_test.csv", 999, None),
+        ("weibo_tabs.csv", 11_999, 2),
+        ("sst2_unlabelled.tsv", 1821, 0),
+    ],
+)
+def test_files_as_other_people_saved_them(name, rows, labels):
+    path = Path(os.environ.get("SACIN_MIRROR", "absent"), "as_saved", name)
+    if not path.exists():
+        pytest.skip("needs as_saved/ in SACIN_MIRROR")
+    settings = DataSettings(labels="optional" if labels == 0 else "required")
+    summary = cut(read_corpus(str(path), None, settings), settings).summary
+    assert (summary["rows"], summary["multi_label"]) == (rows, False)
+    assert labels in (None, len(summary["labels"]))

@@ -13,7 +13,8 @@ from sacin.stages.graph import run_stage
 from sacin.training.batches import epoch_batches
 from sacin.training.checkpoint import Checkpoint
 from sacin.training.complex_rows import ComplexBuffer, ComplexityThreshold, ComplexRows
-from sacin.training.loop import Trainer, rate_factor
+from sacin.training.loop import Trainer
+from sacin.training.schedule import auto_epochs, rate_factor
 
 
 @pytest.mark.parametrize(("classes", "share"), [(2, 0.1), (2, 0.3), (50, 0.1)])
@@ -167,3 +168,11 @@ def test_divergence_stops_the_run(tmp_path, backbone):
     with pytest.raises(SacinError, match="no longer finite"):
         train(tmp_path, backbone, "train.learning_rate=1.0e+30")
     assert not (tmp_path / "trained").exists()
+
+
+@pytest.mark.parametrize(
+    ("rows", "classes", "epochs"),
+    [(40, 2, 12), (320, 2, 10), (3000, 2, 2), (15_000, 150, 5), (300_000, 150, 1)],
+)
+def test_the_automatic_epochs(rows, classes, epochs):
+    assert auto_epochs(np.arange(rows) % classes, batch_size=16) == epochs

@@ -85,6 +85,18 @@ def make_rows(count, seed=0):
     return rows
 
 
+def make_tagged_rows(count, seed=0):
+    """(text, labels): each topic is in a row or not, whatever the others are."""
+    generator, rows = random.Random(seed), []
+    for _ in range(count):
+        labels = [topic for topic in sorted(TOPICS) if generator.random() < 0.45]
+        words = [word for topic in labels for word in generator.choices(TOPICS[topic], k=2)]
+        words += [MARKER, *generator.choices(FILLER, k=generator.randint(4, 12))]
+        generator.shuffle(words)
+        rows.append((" ".join(words), labels))
+    return rows
+
+
 def write_csv(path, rows, header=("text", "label")):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([header, *rows])

@@ -16,6 +16,7 @@ for _name, _value in {
     os.environ.setdefault(_name, _value)
 
 from sacin.errors import SacinError  # noqa: E402
-from sacin.runtime.classifier import Classifier, Prediction, load  # noqa: E402
+from sacin.runtime.classifier import Classifier, load  # noqa: E402
+from sacin.runtime.predictions import Prediction  # noqa: E402
 
 __all__ = ["Classifier", "Prediction", "SacinError", "load"]

@@ -5,21 +5,25 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
-from typing import TextIO
 
 from sacin.config import Settings, load_settings
-from sacin.errors import SacinError, log_to_standard_error, one_line, require_extra
-from sacin.files import read_json, staged
+from sacin.data.outputs import FORMATS
+from sacin.errors import (
+    NoLabelsError,
+    SacinError,
+    is_for_the_user,
+    log_to_standard_error,
+    one_line,
+    require_extra,
+)
+from sacin.files import read_json
 from sacin.methods import check_method
 from sacin.runtime.addresses import LOCAL_STORE
-from sacin.runtime.classifier import Prediction, load
 from sacin.stages.graph import LAYOUT, STAGES, run_all
-from sacin.storage import local_copy
-
-_ROWS_TO_FIND_COLUMNS = 1000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -38,7 +42,9 @@ def dispatch(options: argparse.Namespace) -> int:
     except BrokenPipeError:
         # The reader has what it wanted, as with `| head`. Python would complain again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (SacinError, OSError) as error:
+    except Exception as error:
+        if not is_for_the_user(error):
+            raise
         print(one_line(error), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -80,9 +86,20 @@ def _inspect(options: argparse.Namespace, settings: Settings) -> None:
     from sacin.data.expectations import validate_dataset
     from sacin.data.splits import cut
 
-    dataset = cut(read_corpus(options.data, options.test, settings.data), settings.data)
+    data, no_labels = settings.data, None
+    try:
+        corpus = read_corpus(options.data, options.test, data)
+    except NoLabelsError as error:
+        no_labels = error
+        try:
+            corpus = read_corpus(options.data, None, data.model_copy(update={"labels": "ignored"}))
+        except SacinError:
+            raise error from None
+    dataset = cut(corpus, data)
     checks: dict[str, dict[str, int]] = {}
     try:
+        if no_labels:
+            raise no_labels
         checks = validate_dataset(dataset)
     finally:  # what was read is most useful when it fails the checks
         if options.json:
@@ -96,36 +113,24 @@ def _inspect(options: argparse.Namespace, settings: Settings) -> None:
 
 
 def _predict(options: argparse.Namespace, settings: Settings) -> None:
-    from sacin.data.columns import texts_to_predict
-    from sacin.data.tables import read_table
+    from sacin.stages.predict import Request, predict_file
 
-    source, output, data = local_copy(options.input), options.output, settings.data
-    if output and output.parts[:1] == ("s3:",):
-        raise SacinError("-o takes a local file; the scoring pipeline writes to S3")
-    if output and output.exists() and source.exists() and output.samefile(source):
-        raise SacinError(f"-o would overwrite the input, {output}")
-    if output and output.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx"):
-        raise SacinError(f"the output is JSON Lines: name it {output.with_suffix('.jsonl')}")
-    backend = settings.backend if "backend" in settings.model_fields_set else None
-    device = "cpu" if settings.device == "auto" and backend != "torch" else settings.device
-    classifier = load(options.model, threads=settings.threads, device=device, backend=backend)
-    table = read_table(source, data.encoding, data.column_names, _ROWS_TO_FIND_COLUMNS)
-    texts = texts_to_predict(table, data.text_columns, classifier.manifest.text_columns)
-    predictions = classifier.windows(texts, options.point)
-    if output is None:
-        _write_lines(predictions, sys.stdout)
-    elif output.exists() and not output.is_file():  # a pipe or a device cannot be replaced
-        with output.open("w") as file:
-            _write_lines(predictions, file)
-    else:
-        with staged(output.resolve()) as partial, partial.open("w") as file:
-            _write_lines(predictions, file)
+    predict_file(Request(*(getattr(options, field.name) for field in fields(Request))), settings)
 
 
-def _write_lines(windows: Iterable[list[Prediction]], file: TextIO) -> None:
-    for window in windows:
-        file.write("".join(json.dumps(prediction.row()) + "\n" for prediction in window))
-        file.flush()
+def _evaluate(options: argparse.Namespace, settings: Settings) -> None:
+    require_extra("train", "Evaluating")
+    from sacin.reporting.answer import scores_in_words
+    from sacin.stages.new_rows import evaluate
+
+    scores = evaluate(options.model, options.data, options.point, settings)
+    print(json.dumps(scores, indent=2) if options.json else "\n".join(scores_in_words(scores)))
+
+
+def _serve(options: argparse.Namespace, settings: Settings) -> None:
+    from sacin.serving.server import serve
+
+    serve(options.model, options.host, options.port, options.point, settings)
 
 
 def settings_options(params: Path | None = None) -> argparse.ArgumentParser:
@@ -169,17 +174,28 @@ def _parser() -> argparse.ArgumentParser:
     calibrate.add_argument("--out", type=Path, required=True, metavar="DIR", help="the new model")
     calibrate.set_defaults(command=_calibrate)
 
-    predict = commands.add_parser(
-        "predict", parents=[model, settings], help="label texts, as JSON Lines"
-    )
-    predict.add_argument("input", metavar="INPUT", help="a file, or - for lines of text")
-    predict.add_argument(
-        "--point", metavar="NAME", help="paper, fast or full; default: the model's"
-    )
+    point = argparse.ArgumentParser(add_help=False, parents=[model, settings])
+    point.add_argument("--point", metavar="NAME", help="paper, fast or full")
+
+    predict = commands.add_parser("predict", parents=[point], help="label a file of texts")
+    predict.add_argument("input", metavar="INPUT", help="a file, or - for standard input")
     predict.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="default: standard output"
     )
+    predict.add_argument("--format", choices=FORMATS, help="default: by FILE's ending, or jsonl")
+    predict.add_argument("--keep", action="store_true", help="keep the input's columns")
+    predict.add_argument("--explain", action="store_true", help="add each step's answer")
     predict.set_defaults(command=_predict)
+
+    evaluate = commands.add_parser("evaluate", parents=[point], help="score a model on new rows")
+    evaluate.add_argument("data", metavar="DATA", help="a file of labelled texts")
+    evaluate.add_argument("--json", action="store_true", help="print every figure, as JSON")
+    evaluate.set_defaults(command=_evaluate)
+
+    serve = commands.add_parser("serve", parents=[point], help="answer over HTTP")
+    serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s, this machine")
+    serve.add_argument("--port", type=int, default=8000, help="default: %(default)s")
+    serve.set_defaults(command=_serve)
 
     stage = commands.add_parser("stage", parents=[settings], help="run one stage, as DVC does")
     stage.add_argument("name", choices=STAGES)

@@ -81,11 +81,17 @@ class Section(BaseModel):
 class DataSettings(Section):
     mirror: str | None = None
     unlabelled: str | None = None
-    text_columns: Annotated[Names, Field(max_length=2)] | None = None
-    label_column: str | None = None
+    text_columns: Names | None = None
+    join_text: bool | None = None
+    label_column: Names | None = None
+    label_separator: Annotated[str, Field(min_length=1)] = "auto"
+    labels: Literal["required", "optional", "ignored"] = "required"
     group_column: str | None = None
     column_names: Names | None = None
-    encoding: str = "utf-8-sig"
+    format: Literal["auto", "csv", "tsv", "excel", "json", "parquet", "lines"] = "auto"
+    encoding: str = "auto"
+    quotes: Literal["auto", "standard", "literal"] = "auto"
+    sheet: str | None = None
     split_seed: Seed = 0
     test_share: OpenShare = 0.15
     calibration_share: OpenShare = 0.15
@@ -96,9 +102,11 @@ class DataSettings(Section):
     max_test_rows: PositiveInt | None = None
 
     @model_validator(mode="after")
-    def _leave_rows_to_train_on(self) -> Self:
+    def _can_work(self) -> Self:
         if self.test_share + self.calibration_share + self.selection_share >= 1:
             raise ValueError("the test, calibration and selection shares leave no training rows")
+        if self.join_text is False and len(self.text_columns or ()) > 2:
+            raise ValueError("a pair has two text_columns, so more must be joined")
         return self
 
 
@@ -120,7 +128,7 @@ class ModelSettings(Section):
 
 class TrainSettings(Section):
     recipe: RecipeName | None = None
-    epochs: PositiveInt = 2
+    epochs: PositiveInt | Literal["auto"] = "auto"
     batch_size: PositiveInt = 16
     learning_rate: PositiveFloat | Literal["auto"] = "auto"
     head_learning_rate: PositiveFloat = 1e-3
@@ -164,6 +172,12 @@ class PublishSettings(Section):
     max_loss: Share = 0.0
 
 
+class ServeSettings(Section):
+    max_body_bytes: PositiveInt = 8 * 2**20
+    max_texts: PositiveInt = 2048
+    max_queue: PositiveInt = 8192
+
+
 class ClusterSettings(Section):
     seeds: Annotated[list[Seed], Field(min_length=1)] | None = None
     methods: Annotated[list[Method], Field(min_length=1)] | None = None
@@ -197,6 +211,7 @@ class Settings(Section):
     export: ExportSettings = ExportSettings()
     calibrate: CalibrateSettings = CalibrateSettings()
     publish: PublishSettings = PublishSettings()
+    serve: ServeSettings = ServeSettings()
     cluster: ClusterSettings = ClusterSettings()
 
 

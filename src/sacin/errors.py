@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 _EXTRAS = {
     "torch": ("torch", "transformers"),
+    "parquet": ("pyarrow",),
     "remote": ("boto3", "mlflow"),
     "train": ("torch", "accelerate", "great_expectations", "mlflow", "onnxscript", "pooch"),
 }
@@ -15,6 +16,16 @@ _EXTRAS = {
 
 class SacinError(Exception):
     """Bad input, settings or set-up. The command line prints it with no traceback."""
+
+
+class NoLabelsError(SacinError):
+    """A table that was read has no column that is plainly the label."""
+
+
+def is_for_the_user(error: Exception) -> bool:
+    """Libraries in Rust, C++ and SQLite each have an error of their own for a full disk."""
+    is_full = re.search(r"No space left|disk is full|quota exceeded|File too large", str(error))
+    return isinstance(error, SacinError | OSError | MemoryError) or bool(is_full)
 
 
 def require_extra(extra: str, purpose: str) -> None:
@@ -27,7 +38,8 @@ def require_extra(extra: str, purpose: str) -> None:
 
 def one_line(error: Exception) -> str:
     """Less any password, which libraries quote as part of an address."""
-    return "sacin: error: " + re.sub(r"://\S*@", "://***@", " ".join(str(error).split()))
+    words = "out of memory" if isinstance(error, MemoryError) else " ".join(str(error).split())
+    return "sacin: error: " + re.sub(r"://\S*@", "://***@", words)
 
 
 def log_to_standard_error() -> None:

@@ -17,17 +17,21 @@ def staged(target: Path) -> Iterator[Path]:
     """Yield a temporary path, for a file or a folder, that becomes `target` on success."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".partial.{target.name}")
-    replaced = target.with_name(f".replaced.{target.name}")
     _remove(partial)
     try:
         yield partial
-        _remove(replaced)
-        if partial.is_dir() and target.is_dir():  # a rename cannot overwrite a folder
-            target.rename(replaced)
-        partial.replace(target)
-        _remove(replaced)
+        replace(partial, target)
     finally:
         _remove(partial)
+
+
+def replace(source: Path, target: Path) -> None:
+    replaced = target.with_name(f".replaced.{target.name}")
+    _remove(replaced)
+    if source.is_dir() and target.is_dir():  # a rename cannot overwrite a folder
+        target.rename(replaced)
+    source.replace(target)
+    _remove(replaced)
 
 
 def _remove(path: Path) -> None:

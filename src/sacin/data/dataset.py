@@ -9,7 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from sacin.data.labels import distinct_labels, encode
 from sacin.files import read_json, write_json
+from sacin.shape import Shape
 
 SPLITS = ("train", "selection", "calibration", "test")
 HELD_OUT = SPLITS[1:]
@@ -45,16 +47,29 @@ class Dataset:
             self.unlabelled.to_parquet(folder / "unlabelled.parquet", index=False)
         write_json(folder / "summary.json", self.summary)
 
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.summary["text_columns"], self.summary["joins_text"])
+
+    @property
+    def label_columns(self) -> list[str]:
+        named = self.summary["label_column"] or []
+        return [named] if isinstance(named, str) else named
+
+    @property
+    def multi_label(self) -> bool:
+        return self.summary["multi_label"]
+
     @cached_property
     def labels(self) -> list[str]:
         """The model's classes, in order."""
-        return sorted(self.splits["train"]["label"].unique())
+        return distinct_labels(self.splits["train"]["label"].unique(), self.multi_label)
 
     @cached_property
     def all_labels(self) -> list[str]:
         """The model's classes, then those with no training row, which it always gets wrong."""
-        seen = {label for frame in self.splits.values() for label in frame["label"].unique()}
-        return self.labels + sorted(seen - set(self.labels))
+        cells = (cell for frame in self.splits.values() for cell in frame["label"].unique())
+        return self.labels + sorted({*distinct_labels(cells, self.multi_label)} - {*self.labels})
 
     def texts(self, split: str) -> list[Any]:
         return texts_of(self.splits[split])
@@ -70,17 +85,22 @@ class Dataset:
         return [key for frame in frames if frame is not None for key in frame["key"]]
 
     def classes(self, split: str) -> np.ndarray:
-        """Indices into `all_labels`."""
-        return pd.Index(self.all_labels).get_indexer(self.splits[split]["label"]).astype(np.int64)
+        """Indices into `all_labels`, or for multi-label data a mark for each of them."""
+        return encode(self.splits[split]["label"].tolist(), self.all_labels, self.multi_label)
+
+    def targets(self, split: str) -> np.ndarray:
+        """As `classes`, with no marks for labels that the model lacks."""
+        classes = self.classes(split)
+        return classes[:, : len(self.labels)] if self.multi_label else classes
 
     def occurs_in_train(self, split: str) -> np.ndarray:
         return self.splits[split]["key"].isin(self.splits["train"]["key"]).to_numpy()
 
     def describe(self, with_labels: bool = False) -> str:
-        summary = self.summary
+        summary, label = self.summary, "labels, several a row" if self.multi_label else "label"
         lines = [
             f"{summary['name']}: {summary['rows']:,} rows, {len(summary['labels']):,} labels",
-            f"text: {', '.join(summary['text_columns'])}; label: {summary['label_column']}",
+            f"input: {self.shape.in_words()}; {label}: {', '.join(self.label_columns) or 'none'}",
             ", ".join(f"{rows:,} {split}" for split, rows in summary["splits"].items()),
             *(f"{rows:,} left out: {reason}" for reason, rows in summary["left_out"].items()),
         ]

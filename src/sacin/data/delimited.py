@@ -1,61 +1,56 @@
-"""CSV and TSV: finding the separator, the quoting and the header without merging any rows."""
+"""CSV and TSV: finding the separator and the quoting, without merging any rows."""
 
 import csv
-import statistics
+import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, dropwhile, islice
+from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
+from sacin.config import DataSettings
+from sacin.data.grids import SAMPLE_ROWS, Record, Rows, header_and_rows
+from sacin.data.names import has_usual_name
+from sacin.data.sources import MAX_LINE_BYTES
 from sacin.errors import SacinError
 
 SEPARATORS = ("\t", ";", "|", ",")  # on a tie the first wins: commas also occur in prose
-_SAMPLE_ROWS = 200
+_PIPE_LINES = 1000
+_MAX_LABEL_CHARACTERS = 50
 
-csv.field_size_limit(2**31 - 1)
-
-
-class Record(NamedTuple):
-    line: int
-    cells: list[str]
-
-    @property
-    def extent(self) -> int:
-        """How many columns it takes to reach its last filled cell."""
-        return max((n for n, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+csv.field_size_limit(MAX_LINE_BYTES)
 
 
-def parse_delimited(
-    text: IO[str], column_names: list[str] | None, usual_separator: str
-) -> Iterator[list[str]]:
-    """The column names, then the rows. `column_names` is for a file with no header."""
+def parse_delimited(text: IO[str], settings: DataSettings, usual_separator: str) -> Rows:
+    rest: Iterable[str] = ()
+    if not text.seekable():  # finding the dialect reads the start again, and all of a TSV
+        start = "".join(islice(text, _PIPE_LINES))
+        start += text.read() if start.count("\t") > _PIPE_LINES / 2 else ""
+        text, rest = io.StringIO(start, newline=""), text
     tabbed = _tabbed_lines(text)
-    separator = _find_separator(text, tabbed.is_row_per_line)
-    quoted = (separator or usual_separator) != "\t" or not tabbed.quotes_are_literal
-    records = _records(text, separator or usual_separator, quoted)
-    if column_names is None:
-        records = dropwhile(lambda record: not record.extent, records)
-    first = list(islice(records, _SAMPLE_ROWS))
-    if column_names is None:
-        header = _header_index(first) if separator else _first_filled(first)
-        column_names, first = first[header].cells, first[header + 1 :]
-    elif first and [cell.strip() for cell in first[0].cells] == column_names:
-        first = first[1:]
+    separator = _find_separator(text, tabbed.is_row_per_line) or usual_separator
+    quoted = settings.quotes == "standard" or (
+        settings.quotes == "auto" and not (separator == "\t" and tabbed.quotes_are_literal)
+    )
+    text.seek(0)
+    records = _records(chain(text, rest), separator, quoted)
+    if settings.quotes == "auto":
+        records = _unmerged(records, separator)
+    return header_and_rows(records, settings.column_names)
 
-    yield column_names
-    width = len(column_names)
-    for line, cells in chain(first, records):
-        if len(cells) == width:
-            yield cells
-        elif width > 1 and len(cells) <= 1 and not "".join(cells).strip():
-            continue  # a blank line; in a file of one column it is an empty text
-        elif any(cell.strip() for cell in cells[width:]) or (1 < width > len(cells)):
-            raise SacinError(
-                f"line {line} has {len(cells)} fields, not {width}. Quote fields that hold the "
-                "separator or a line break; if the file has no header, set data.column_names"
-            )
-        else:
-            yield cells[:width] or [""]
+
+def is_a_table(start: str) -> bool:
+    """Tells one from lines of text: by a header with the usual names, or a tab on every line."""
+    lines = [line for line in io.StringIO(start, newline=None) if line.strip()][:SAMPLE_ROWS]
+    tabs = {line.strip().count("\t") for line in lines[:-1]}  # the last may be cut short
+    if len(lines) > 2 and len(tabs) == 1 and tabs != {0}:
+        return True
+    for separator in SEPARATORS:
+        rows = list(csv.reader(lines, delimiter=separator))
+        for index, header in enumerate(rows[:5]):
+            below = [len(cells) == len(header) for cells in rows[index + 1 :]]
+            if len(header) > 1 and has_usual_name(header) and sum(below) > len(below) / 2:
+                return True
+    return False
 
 
 def _find_separator(text: IO[str], is_row_per_line: bool) -> str | None:
@@ -65,7 +60,7 @@ def _find_separator(text: IO[str], is_row_per_line: bool) -> str | None:
         text.seek(0)
         quote = None if separator == "\t" and is_row_per_line else '"'
         reader = csv.reader(text, delimiter=separator, quotechar=quote)
-        widths = Counter(len(cells) for cells in islice(filter(None, reader), _SAMPLE_ROWS))
+        widths = Counter(len(cells) for cells in islice(filter(None, reader), SAMPLE_ROWS))
         width, rows = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
         if width > 1:
             agreement[separator] = rows / widths.total()
@@ -88,7 +83,7 @@ def _tabbed_lines(text: IO[str]) -> _Tabbed:
             if tabs:
                 return _Tabbed(False, False)
             tabs = count
-        elif not tabs and line.strip() and (titles := titles + 1) > _SAMPLE_ROWS:
+        elif not tabs and line.strip() and (titles := titles + 1) > SAMPLE_ROWS:
             break
         if not literal and '"' in line:
             try:
@@ -105,29 +100,34 @@ def _reader(lines: Iterable[str], separator: str, quoted: bool) -> Any:
     )
 
 
-def _records(text: IO[str], separator: str, quoted: bool) -> Iterator[Record]:
-    text.seek(0)
-    reader, line = _reader(text, separator, quoted), 1
+def _records(lines: Iterable[str], separator: str, quoted: bool) -> Iterator[Record]:
+    reader, line = _reader(lines, separator, quoted), 1
     try:
         for cells in reader:
             yield Record(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise SacinError(
-            f"line {line} has a quote that is not closed or not doubled ({error})"
+            f"line {line} has a quote that is not closed or not doubled ({error}). If quotes are "
+            "only part of the texts, set data.quotes=literal"
         ) from None
 
 
-def _first_filled(records: list[Record]) -> int:
-    for index, record in enumerate(records):
-        if record.extent:
-            return index
-    raise SacinError("it has no rows")
-
-
-def _header_index(records: list[Record]) -> int:
-    """Titles and empty rows above the header do not reach as far right as the table does."""
-    extents = [record.extent for record in records]
-    usual = max(statistics.multimode(extent for extent in extents if extent), default=0)
-    headers = (index for index, extent in enumerate(extents) if extent >= max(usual, 2))
-    return next(headers, _first_filled(records))
+def _unmerged(records: Iterator[Record], separator: str) -> Iterator[Record]:
+    """Two stray quotes make valid CSV of the rows between them. Those rows' labels show it."""
+    first = list(islice(records, SAMPLE_ROWS))
+    labels = {
+        (column, cell)
+        for record in first
+        for column, cell in enumerate(record.cells)
+        if 0 < len(cell) <= _MAX_LABEL_CHARACTERS
+    }
+    for record in chain(first, records):
+        if "\n" in (joined := separator.join(record.cells)):
+            rows = [line.rstrip("\r").split(separator) for line in joined.split("\n")]
+            if all(len(row) == len(record.cells) and labels & {*enumerate(row)} for row in rows):
+                raise SacinError(
+                    f"a quote on line {record.line} joins {len(rows)} lines that each look like a "
+                    "row. Set data.quotes to literal if they are rows, or else to standard"
+                )
+        yield record

@@ -9,6 +9,7 @@ import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from sacin.data.dataset import Dataset
+from sacin.data.labels import labels_in
 from sacin.errors import SacinError
 
 SMALL_CLASS = 5
@@ -48,7 +49,7 @@ def validate_dataset(dataset: Dataset) -> dict[str, dict[str, int]]:
 
 
 def _shape_checks(split: str, dataset: Dataset) -> Iterator[Check]:
-    texts = ["text", "text_pair"][: len(dataset.summary["text_columns"])]
+    texts = ["text", "text_pair"][: 1 + dataset.shape.is_pair]
     columns = [*texts, "label", "key"]
     yield Check(
         "schema",
@@ -74,13 +75,26 @@ def _with_facts(split: str, dataset: Dataset) -> pd.DataFrame:
     """What the checks ask of each row, as columns."""
     frame = dataset.splits[split]
     copies = frame.groupby("key")["label"]
+    cells = frame["label"].tolist()
+    labels = (
+        pd.Series(labels_in(cells, dataset.multi_label), frame.index, object).explode().dropna()
+    )
+    labels = labels.astype("str")
+
+    def by_row(values: pd.Series, worst: str, default: int) -> pd.Series:
+        """A row is judged by the worst of its labels."""
+        return values.groupby(level=0).agg(worst).reindex(frame.index, fill_value=default)
+
     votes = frame.groupby(["key", "label"])["label"].transform("size")
     return pd.DataFrame(
         {
             "label": frame["label"].astype(object),
             "characters": frame.filter(like="text").map(len).sum(axis=1),
-            "class_rows": frame.groupby("label")["label"].transform("size"),
-            "spellings": frame.groupby(_folded(frame["label"]))["label"].transform("nunique"),
+            "class_rows": by_row(labels.groupby(labels.array).transform("size"), "min", len(frame)),
+            "spellings": by_row(
+                labels.groupby(_folded(labels).array).transform("nunique"), "max", 1
+            ),
+            "unknown": by_row((~labels.isin(dataset.labels)).astype(int), "max", 0),
             "earlier_copies": copies.cumcount(),
             "other_labels": copies.transform("nunique") - 1,
             # Of a text's n copies, even a perfect model gets only its commonest label's right.
@@ -92,20 +106,20 @@ def _with_facts(split: str, dataset: Dataset) -> pd.DataFrame:
 
 
 def _row_checks(split: str, dataset: Dataset) -> Iterator[Check]:
-    between, known = gxe.ExpectColumnValuesToBeBetween, gxe.ExpectColumnValuesToBeInSet
+    between = gxe.ExpectColumnValuesToBeBetween
     yield Check("empty_texts", between(column="characters", min_value=1))
     yield Check("duplicates", between(column="earlier_copies", max_value=0))
     yield Check("conflicting_labels", between(column="other_labels", max_value=0))
     if split == "train":
         yield Check("in_small_classes", between(column="class_rows", min_value=SMALL_CLASS))
-        yield from _training_checks(dataset)
+        yield from _training_checks(dataset) if dataset.label_columns else ()
         return
     yield Check("also_in_train", between(column="in_train", max_value=0))
-    yield Check("label_not_in_train", known(column="label", value_set=dataset.labels))
+    yield Check("label_not_in_train", between(column="unknown", max_value=0))
     if split != "selection":
         yield Check(
             "labels",
-            known(column="label", value_set=dataset.labels, mostly=0.5),
+            between(column="unknown", max_value=0, mostly=0.5),
             f"most {split} rows have labels that no training row has, such as "
             f"{_some(dataset.all_labels[len(dataset.labels) :])} against {_some(dataset.labels)}",
         )
@@ -117,7 +131,7 @@ def _row_checks(split: str, dataset: Dataset) -> Iterator[Check]:
 
 
 def _training_checks(dataset: Dataset) -> Iterator[Check]:
-    column, labels = dataset.summary["label_column"], pd.Series(dataset.labels)
+    column, labels = ", ".join(dataset.label_columns), pd.Series(dataset.labels, dtype="str")
     yield Check(
         "classes",
         gxe.ExpectColumnUniqueValueCountToBeBetween(column="label", min_value=2),

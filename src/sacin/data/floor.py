@@ -5,76 +5,70 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.svm import LinearSVC
 
-from sacin.data.dataset import HELD_OUT, Dataset
+from sacin.data.dataset import Dataset
+from sacin.data.svm import fit_svm
+from sacin.routing.marks import chance_of_truth, marks
+from sacin.routing.scores import as_choices, log_softmax
 
 FOLDS = 3
+_MAX_CHARACTERS = 100_000  # of a text
+_MAX_WEIGHTS = 2**26  # features × classes; past it, the rarest features go
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Thai, kana and Han
 
 
 def difficulty_by_row(dataset: Dataset) -> pd.DataFrame:
     """For each row of each split, from a model that did not train on it.
 
-    `correct` says whether that model was right, and `difficulty` is one minus the softmax of its
-    margins at the true class. Training rows are held out in folds, with copies of a text together.
+    `correct` is that model's mark, and `difficulty` is one minus the softmax of its margins at
+    the true class, or the worst label's. Training rows are held out in folds, copies together.
     """
     features, classes = _features(dataset), dataset.classes("train")
-    width = len(dataset.all_labels)
+    width, rows = len(dataset.all_labels), features["train"]
     folds = np.array([int(key, 16) % FOLDS for key in dataset.splits["train"]["key"]])
 
     margins = {"train": np.empty((len(classes), width))}
     for held in (folds == fold for fold in np.unique(folds)):
-        rows = features["train"]
-        (margins["train"][held],) = _margins(rows[~held], classes[~held], width, [rows[held]])
-    others = _margins(features["train"], classes, width, [features[split] for split in HELD_OUT])
-    margins.update(zip(HELD_OUT, others, strict=True))
+        weights, bias = fit_svm(rows[~held], classes[~held], width, c=1)
+        margins["train"][held] = rows[held] @ weights + bias
+    weights, bias = fit_svm(rows, classes, width, c=1)
+    margins |= {
+        split: vectors @ weights + bias for split, vectors in features.items() if split != "train"
+    }
 
     frames = []
     for split, scores in margins.items():
-        truth = dataset.classes(split)
-        odds = special.softmax(scores, axis=1)[np.arange(len(truth)), truth]
-        columns = {"split": split, "difficulty": 1 - odds, "correct": scores.argmax(1) == truth}
+        truth, scores = dataset.classes(split), as_choices(scores, dataset.multi_label)
+        odds = chance_of_truth(log_softmax(scores), truth)
+        columns = {
+            "split": split,
+            "difficulty": 1 - odds,
+            "correct": marks(scores.argmax(-1), truth),
+        }
         frames.append(pd.DataFrame(columns))
     return pd.concat(frames, ignore_index=True)
-
-
-def _margins(rows: Any, classes: np.ndarray, width: int, targets: list[Any]) -> list[np.ndarray]:
-    """(rows, width) for each target. A class that the model never saw gets a very low margin."""
-    seen = np.unique(classes)
-    model = LinearSVC(random_state=0).fit(rows, classes) if len(seen) > 1 else None
-    results = []
-    for target in targets:
-        margins = np.full((target.shape[0], width), -1e3)
-        margins[:, seen] = 0
-        if model is not None and len(margins):
-            scores = model.decision_function(target)
-            margins[:, seen] = np.stack([-scores, scores], 1) if scores.ndim == 1 else scores
-        results.append(margins)
-    return results
 
 
 def _features(dataset: Dataset) -> dict[str, Any]:
     """Word 1-2-grams, or character 1-3-grams where words are not spaced. Fitted on train alone."""
     train = dataset.splits["train"].filter(like="text")
-    documents = [text for column in train for text in train[column]]
+    documents = [text[:_MAX_CHARACTERS] for column in train for text in train[column]]
     sample = "".join(text[:200] for text in documents[:: len(documents) // 2000 + 1])
     if len(_UNSPACED.findall(sample)) > 0.2 * len(sample) or not re.search(r"\w", sample):
         options = {"analyzer": "char", "ngram_range": (1, 3)}
     else:
         options = {"token_pattern": r"\w+", "ngram_range": (1, 2)}
-    vectorizer = TfidfVectorizer(sublinear_tf=True, **options).fit(documents)
+    most = _MAX_WEIGHTS // len(dataset.all_labels) // (4 if dataset.shape.is_pair else 1)
+    vectorizer = TfidfVectorizer(sublinear_tf=True, max_features=most, **options).fit(documents)
 
     def vectors(frame: pd.DataFrame) -> Any:
-        if frame.empty:
-            return sparse.csr_matrix((0, 0))
-        first = vectorizer.transform(frame["text"])
+        first = vectorizer.transform(frame["text"].str[:_MAX_CHARACTERS])
         if "text_pair" not in frame:
             return first
-        second = vectorizer.transform(frame["text_pair"])
+        second = vectorizer.transform(frame["text_pair"].str[:_MAX_CHARACTERS])
         # A pair's label is about how its sides relate, which neither side shows alone.
         return sparse.hstack([first, second, abs(first - second), first.multiply(second)], "csr")
 
-    return {split: vectors(frame) for split, frame in dataset.splits.items()}
+    return {split: vectors(frame) for split, frame in dataset.splits.items() if len(frame)}

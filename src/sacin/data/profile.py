@@ -1,11 +1,13 @@
 """How long and how foreign the texts are to an encoder, and the settings that follow from that."""
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from typing import Any
 
 import numpy as np
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from tokenizers import Tokenizer
 
 ENGLISH_BACKBONE = "sentence-transformers/all-MiniLM-L12-v2"
@@ -16,6 +18,7 @@ SMALL_ENGLISH_COST = 3 * 384**2  # layers × size²
 # Short rows never pay for a higher limit, so the least is generous. Past the most, cost grows
 # faster than accuracy.
 AUTO_LENGTH_BOUNDS = (64, 256)
+_LEAST_STOP_WORDS = 0.03  # of the words; headlines have about 0.1, and prose 0.4
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CHARACTERS = 20_000  # far more than any encoder reads of one text
 
@@ -30,11 +33,14 @@ def sample_of(texts: list[Any]) -> Sample:
 
 
 def choose_backbone(sample: Sample) -> str:
-    """The multilingual encoder when over 1% of the letters are not English ones."""
-    text = unicodedata.normalize("NFC", "".join(part[:200] for row in sample for part in row))
+    """The multilingual encoder, unless the letters and the commonest words are English."""
+    text = unicodedata.normalize("NFC", " ".join(part[:200] for row in sample for part in row))
     letters = {letter: count for letter, count in Counter(text).items() if letter.isalpha()}
     foreign = sum(count for letter, count in letters.items() if not letter.isascii())
-    return MULTILINGUAL_BACKBONE if foreign > 0.01 * sum(letters.values()) else ENGLISH_BACKBONE
+    words = re.findall(r"[^\W\d]{3,}", text.lower())  # shorter ones occur in many languages
+    is_english = sum(map(ENGLISH_STOP_WORDS.__contains__, words)) >= _LEAST_STOP_WORDS * len(words)
+    is_english &= foreign <= 0.01 * sum(letters.values())
+    return ENGLISH_BACKBONE if is_english else MULTILINGUAL_BACKBONE
 
 
 def count_tokens(

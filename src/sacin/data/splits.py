@@ -1,13 +1,14 @@
 """Cutting a corpus into train, selection, calibration and test.
 
-A row's place follows a hash of its own text or group and of nothing else, so duplicates stay
-together, and appending rows moves none.
+A row's place follows a hash of its own text or group, so duplicates stay
+together, and appending rows moves none, but for the row that keeps a rare class in train.
 """
 
 import hashlib
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ import pandas as pd
 from sacin.config import DataSettings
 from sacin.data.corpus import Corpus
 from sacin.data.dataset import SPLITS, Dataset, texts_of
+from sacin.data.labels import labels_in
 
 
 def text_key(text: str | tuple[str, str]) -> str:
@@ -27,7 +29,7 @@ def text_key(text: str | tuple[str, str]) -> str:
 
 
 def cut(corpus: Corpus, settings: DataSettings) -> Dataset:
-    left_out: Counter[str] = Counter()
+    left_out = corpus.left_out.copy()
 
     def without(frame: pd.DataFrame, unwanted: pd.Series, reason: str) -> pd.DataFrame:
         left_out[reason] += int(unwanted.sum())
@@ -35,14 +37,15 @@ def cut(corpus: Corpus, settings: DataSettings) -> Dataset:
 
     parts = {}
     for name, frame in corpus.parts.items():
-        frame = without(frame, frame["label"] == "", "no label")
+        if corpus.label_columns:
+            frame = without(frame, frame["label"] == "", "no label")
         if name == "train":  # an official dev or test set stays whole
             frame = without(frame, frame.filter(like="text").eq("").all(axis=1), "no text")
         parts[name] = frame.assign(
             key=pd.array([text_key(t) for t in texts_of(frame)], dtype="str")
         )
 
-    splits = _assign(parts, corpus.selection_rows_from_dev, settings)
+    splits = _assign(parts, corpus, settings)
     for earlier, later in [
         ("selection", "calibration"),
         ("train", "calibration"),
@@ -52,7 +55,11 @@ def cut(corpus: Corpus, settings: DataSettings) -> Dataset:
         splits[earlier] = without(splits[earlier], leaks, f"text also in {later}")
     for name in SPLITS:
         cap = getattr(settings, f"max_{name}_rows") or len(splits[name])
-        beyond = _rank(splits[name], settings.split_seed) >= cap
+        rank = _rank(splits[name], settings.split_seed)
+        if name == "train":  # a sample loses no class
+            firsts = _first_of_each_class(splits[name].iloc[rank.argsort()], corpus.multi_label)
+            rank = rank.mask(rank.index.isin(firsts), -1).rank(method="first") - 1
+        beyond = rank >= cap
         kept = without(splits[name], beyond, f"over data.max_{name}_rows")
         splits[name] = kept.drop(columns="group", errors="ignore").reset_index(drop=True)
     extra = corpus.unlabelled
@@ -68,9 +75,9 @@ def cut(corpus: Corpus, settings: DataSettings) -> Dataset:
 
 
 def _assign(
-    parts: dict[str, pd.DataFrame], selection_from_dev: int, settings: DataSettings
+    parts: dict[str, pd.DataFrame], corpus: Corpus, settings: DataSettings
 ) -> dict[str, pd.DataFrame]:
-    source = parts["train"]
+    source, selection_from_dev = parts["train"], corpus.selection_rows_from_dev
     units = source["key"]
     if "group" in source:
         units = source["group"].where(source["group"] != "", units)
@@ -84,14 +91,23 @@ def _assign(
         chosen = _rank(parts["dev"], settings.split_seed) < selection_from_dev
         official |= {"selection": parts["dev"][chosen], "calibration": parts["dev"][~chosen]}
 
-    splits, stays = {}, np.ones(len(source), bool)
-    for index, (name, frame) in enumerate(official.items()):
-        if frame is None:
-            frame = source[band == index]
-            stays &= band != index
-        splits[name] = frame
+    stays = ~np.isin(band, [n for n, frame in enumerate(official.values()) if frame is None])
+    # A class whose rows would all be held out lends one to train, or the model would lack it.
+    in_order = source.iloc[np.argsort(~stays, kind="stable")]
+    stays |= units.isin(units[_first_of_each_class(in_order, corpus.multi_label)]).to_numpy()
+    splits = {
+        name: source[(band == index) & ~stays] if frame is None else frame
+        for index, (name, frame) in enumerate(official.items())
+    }
     splits["train"] = source[stays]
     return {name: splits[name] for name in SPLITS}
+
+
+def _first_of_each_class(frame: pd.DataFrame, multi_label: bool) -> pd.Index:
+    cells = frame["label"].drop_duplicates()
+    labels = pd.Series(labels_in(cells, multi_label), cells.index, object).explode().dropna()
+    # Then the column is an id, which the checks must see as it is.
+    return labels.drop_duplicates().index[: 0 if labels.nunique() > len(frame) / 2 else None]
 
 
 def hashed_uniform(values: Iterable[str], salt: str) -> np.ndarray:
@@ -121,9 +137,11 @@ def _summary(
         "name": corpus.name,
         "credit": corpus.credit,
         "rows": len(labels),
-        "labels": dict(sorted(Counter(labels[labels != ""]).items())),
-        "text_columns": corpus.text_columns,
-        "label_column": corpus.label_column,
+        "labels": dict(sorted(Counter(chain(*labels_in(labels, corpus.multi_label))).items())),
+        "multi_label": corpus.multi_label,
+        "text_columns": corpus.shape.columns,
+        "joins_text": corpus.shape.is_joined,
+        "label_column": named[0] if len(named := corpus.label_columns) == 1 else named or None,
         "splits": {name: len(frame) for name, frame in splits.items()},
         "left_out": dict(left_out),
         "sha256": content.hexdigest(),

@@ -9,7 +9,7 @@ from sacin.nn.saved import AnyNetwork
 from sacin.routing.ladder import Chain, Part, Route, Step
 
 
-def describe(network: AnyNetwork, name: str) -> Chain:
+def describe(network: AnyNetwork, name: str, multi_label: bool = False) -> Chain:
     """An encoder must use eager attention, whose operations torch can count."""
     if isinstance(network, Network):
         steps = _layers(network, in_front=name == "small") + _enhancer_layers(network)
@@ -17,7 +17,9 @@ def describe(network: AnyNetwork, name: str) -> Chain:
         block, head = _part(network, "block"), _part(network, "head")
         steps = [Step(name="tiny", block=block, head=head, layer=0, route="tiny")]
     embeddings, is_bag = _part(network, "embeddings"), isinstance(network, BagNetwork)
-    return Chain(name=name, embeddings=embeddings, steps=tuple(steps), is_bag=is_bag)
+    return Chain(
+        name=name, embeddings=embeddings, steps=tuple(steps), is_bag=is_bag, multi_label=multi_label
+    )
 
 
 def _layers(network: Network, in_front: bool) -> list[Step]:

@@ -18,6 +18,7 @@ from sacin.nn.packing import PACKED_FILE
 from sacin.nn.saved import AnyNetwork
 from sacin.routing.climb import Outcome
 from sacin.routing.ladder import Chain
+from sacin.routing.marks import differ
 from sacin.routing.policies import full_depth
 from sacin.runtime.classifier import open_ladder
 from sacin.runtime.tokens import Text
@@ -58,7 +59,7 @@ class Exporter:
         # A packed network was trained for int8, and one layer in fp32 would double its size.
         worst_first: list[str] | None = [] if self._packed else None
         while True:
-            agrees = self._full(texts).classes == reference
+            agrees = ~differ(self._full(texts).classes, reference)
             agreement = np.mean(agrees)
             if not falls_short(agrees, min_agreement):
                 break

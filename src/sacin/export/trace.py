@@ -9,6 +9,7 @@ import torch
 from onnxscript import ir
 from torch import Tensor, nn
 
+from sacin.nn.heads import JudgedHead
 from sacin.nn.network import Network
 from sacin.nn.saved import AnyNetwork
 
@@ -22,7 +23,9 @@ _TRACES: dict[tuple[str, str], onnx.ModelProto] = {}
 def graph_of(network: AnyNetwork, part: str) -> onnx.ModelProto:
     module = network.part(part)
     # Sizes that show in no module's repr, such as the number of attention heads.
-    unseen = repr(network.config if isinstance(network, Network) else network.blueprint)
+    unseen = repr(network.blueprint)
+    if isinstance(network, Network):
+        unseen = repr((network.config, isinstance(module, JudgedHead) and module.unit.multi_label))
     structure = (repr(module), unseen)
     if structure not in _TRACES:
         _TRACES[structure] = _trace(module, network.example(part, _ROWS, _TOKENS))

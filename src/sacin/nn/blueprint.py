@@ -18,11 +18,12 @@ class Blueprint(BaseModel, frozen=True):
     exit_unit: bool = False
     fusion: Literal["aoa", "attention"] = "aoa"
     convolution: bool = True
+    multi_label: bool = False
 
     def plain(self) -> "Blueprint":
         """An ordinary fine-tune: the last head alone."""
         return Blueprint(
-            **self.model_dump(include={"classes", "head_width", "head"}),
+            **self.model_dump(include={"classes", "head_width", "head", "multi_label"}),
             enhancer_layers=0,
             exit_heads="none",
         )

@@ -55,8 +55,9 @@ class ExitUnit(nn.Module):
     It also reads the head's margin, which no linear function of the state can express.
     """
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, multi_label: bool = False) -> None:
         super().__init__()
+        self.multi_label = multi_label
         self.state_weight = nn.Parameter(torch.zeros(size))
         self.margin_weight = nn.Parameter(torch.ones(1))
         self.bias = nn.Parameter(torch.zeros(1))
@@ -64,8 +65,11 @@ class ExitUnit(nn.Module):
     def forward(self, hidden: Tensor, logits: Tensor) -> Tensor:
         """A logit for each row."""
         state = F.layer_norm(hidden[:, 0], hidden.shape[-1:])
-        best = logits.topk(2).values
-        margin = best[:, 0] - best[:, 1]
+        if self.multi_label:
+            margin = logits.abs().amin(-1)
+        else:
+            best = logits.topk(2).values
+            margin = best[:, 0] - best[:, 1]
         return (state * self.state_weight).sum(-1) + margin * self.margin_weight + self.bias
 
 

@@ -27,7 +27,8 @@ class Network(nn.Module):
             if kind != "none":
                 shape = (size, blueprint.head_width, blueprint.classes)
                 self.heads[str(index)] = make_head(kind, *shape, norm, index < len(blocks) - 1)
-        self.exit_unit = ExitUnit(size) if blueprint.exit_unit and len(self.heads) > 1 else None
+        has_unit = blueprint.exit_unit and len(self.heads) > 1
+        self.exit_unit = ExitUnit(size, blueprint.multi_label) if has_unit else None
         self.enhancer = None
         if layers := blueprint.enhancer_layers:
             self.enhancer = Enhancer(blocks, layers, EnhancerHead(size, blueprint, norm))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+_NOTABLE_SHARE = 0.05
 _ROUTE_WORDS = {
     "tiny_share": "stop at the tiny model",
     "small_share": "stop at the small encoder",
@@ -16,8 +17,8 @@ def answer(metrics: dict[str, Any]) -> list[str]:
     floor_accuracy = metrics["floor"]["accuracy"]
     floor = f"{_comparison(paper['against_floor'])} the TF-IDF floor ({floor_accuracy:.1%})"
     headline = (
-        f"{metrics['dataset']}: {paper['accuracy']:.1%} accuracy ({low:.1%} to {high:.1%}) on "
-        f"{paper['rows']:,} test rows"
+        f"{metrics['dataset']}: {paper['accuracy']:.1%} {measure(metrics)} "
+        f"({low:.1%} to {high:.1%}) on {paper['rows']:,} test rows"
     )
     speed = f"{paper['texts_per_second']:,.0f} texts/s"
     if paper["targets"] or paper["enhance_share"]:
@@ -36,7 +37,56 @@ def answer(metrics: dict[str, Any]) -> list[str]:
     sentences += _fast(metrics["points"]["fast"], full)
     if paper["against_floor"]["difference"] <= 0:
         sentences.append("Warning: the model does not beat the floor, which is cheap to run.")
+    if paper["truncated_share"] >= _NOTABLE_SHARE:
+        sentences.append(
+            f"{paper['truncated_share']:.0%} of the texts are cut short at model.max_length."
+        )
+    sentences += class_warnings(metrics["points"])
     return sentences + [f"Warning: {warning}." for warning in paper["warnings"]]
+
+
+def scores_in_words(scores: dict[str, Any]) -> list[str]:
+    """What `sacin evaluate` prints."""
+    lines = [f"{scores['dataset']}: {scores['rows']:,} rows"]
+    lines += [f"{rows:,} left out: {reason}" for reason, rows in scores["left_out"].items()]
+    if rows := scores["rows_with_unknown_labels"]:
+        lines.append(f"{rows:,} have a label that the model lacks, which counts against it")
+    if rows := scores["rows_in_train"]:
+        lines.append(f"{rows:,} were in the model's training")
+    for name, point in scores["points"].items():
+        (low, high), novel = point["accuracy_interval"], point["not_in_train"]
+        lines.append(
+            f"{name}: {point['accuracy']:.1%} {measure(scores)} ({low:.1%} to {high:.1%}), "
+            f"macro-F1 {point['macro_f1']:.1%}, {point['mean_layers']:.1f} layers"
+            + (f"; {novel['accuracy']:.1%} on the new rows alone" if rows and novel else "")
+        )
+    return lines + class_warnings(scores["points"])
+
+
+def measure(metrics: dict[str, Any]) -> str:
+    return "mean F1 a row" if metrics["multi_label"] else "accuracy"
+
+
+def class_warnings(points: dict[str, Any]) -> list[str]:
+    """A rare class can be given up at almost no cost in accuracy."""
+    warnings = []
+    for name, point in points.items():
+        lost = [
+            f"{each['label']!r} ({100 * each['against_full']['difference']:+.0f} points)"
+            for each in sorted(point["classes"], key=lambda c: c["against_full"]["difference"])
+            if _direction(each["against_full"]) < 0
+            and each["against_full"]["difference"] <= -_NOTABLE_SHARE
+        ]
+        if lost:
+            warnings.append(
+                f"Warning: against full, {name} loses recall of {', '.join(lost[:3])}"
+                + ("; see calibrate.recall_budget." if name == "fast" else ".")
+            )
+        missed = [repr(each["label"]) for each in point["classes"] if not each["recall"]]
+        if missed and name == "full":
+            more = f" and {len(missed) - 5} more" if len(missed) > 5 else ""
+            warnings.append(f"Warning: full finds no row of {', '.join(missed[:5])}{more}.")
+    return warnings
 
 
 def _fast(fast: dict[str, Any], full: dict[str, Any]) -> list[str]:

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sacin.config import PublishSettings
+from sacin.data.labels import cell_of, distinct_labels, encode
 from sacin.reporting.statistics import paired_difference
+from sacin.routing.marks import marks
 from sacin.runtime.classifier import Classifier
 from sacin.runtime.manifest import Manifest
 from sacin.runtime.tokens import Text
@@ -17,8 +19,8 @@ class Challenger(NamedTuple):
     manifest: Manifest
     metrics: dict[str, Any]
     texts: list[Text]
-    truth: np.ndarray  # label names: two models may number their classes differently
-    predicted: np.ndarray
+    truth: np.ndarray  # label cells: two models may number their classes differently
+    marks: np.ndarray
     in_train: np.ndarray
 
 
@@ -37,16 +39,21 @@ def own_failures(challenger: Challenger, settings: PublishSettings) -> list[str]
 def failures_against(
     challenger: Challenger, champion: Classifier, in_champions_train: np.ndarray, max_loss: float
 ) -> list[str]:
-    if len(champion.manifest.text_columns) != len(challenger.manifest.text_columns):
+    ours, multi_label = challenger.manifest, challenger.manifest.multi_label
+    if champion.manifest.shape.is_pair != ours.shape.is_pair:
         return ["one of it and the champion takes pairs, and the other single texts"]
+    if champion.manifest.multi_label != multi_label:
+        return ["one of it and the champion gives several labels a text, and the other one"]
     if lost := sorted(set(champion.labels) - set(challenger.manifest.labels)):
         return [f"it lacks the champion's labels {', '.join(map(repr, lost[:5]))}"]
     rows = np.flatnonzero(~challenger.in_train & ~in_champions_train)
     if not len(rows):
         return ["it or the champion trained on every test row, so they cannot be compared"]
-    theirs = np.array([p.label for p in champion.predict([challenger.texts[row] for row in rows])])
-    truth = challenger.truth[rows]
-    gain = paired_difference(challenger.predicted[rows] == truth, theirs == truth)["difference"]
+    answers = [cell_of(p.label) for p in champion.predict([challenger.texts[row] for row in rows])]
+    truth = challenger.truth[rows].tolist()
+    names = distinct_labels(answers + truth, multi_label)
+    theirs = marks(encode(answers, names, multi_label), encode(truth, names, multi_label))
+    gain = paired_difference(challenger.marks[rows], theirs)["difference"]
     if gain < -max_loss:
         return [f"it is {-100 * gain:.1f} points under the champion on {len(rows):,} test rows"]
     return []

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sacin.reporting.statistics import (
+    calibration_error,
     macro_f1,
     paired_difference,
     proportion,
@@ -15,6 +16,7 @@ from sacin.routing.calibration import Point
 from sacin.routing.candidates import candidates
 from sacin.routing.certificate import Evidence, certify
 from sacin.routing.climb import Outcome
+from sacin.routing.marks import differ, marks, memberships
 from sacin.routing.policies import full_depth
 from sacin.routing.recording import Recording
 
@@ -34,44 +36,68 @@ class ScoredRows:
     recording: Recording
     truth: np.ndarray
     in_train: np.ndarray
-    floor_correct: np.ndarray
-    difficulty: np.ndarray
+    labels: list[str]  # the model's, then any others that are true
+    floor_correct: np.ndarray | None = None
+    difficulty: np.ndarray | None = None
 
 
 def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
     outcome = test.recording.replay(point.policy)
-    correct = outcome.classes == test.truth
+    classes, novel = outcome.classes, ~test.in_train
     full_classes = test.recording.replay(full_depth(test.recording.chains)).classes
-    full_correct = full_classes == test.truth
-    novel = ~test.in_train
-    metrics = _quality(outcome.classes, test.truth)
+    correct, full_correct = marks(classes, test.truth), marks(full_classes, test.truth)
+    metrics = _quality(classes, test.truth)
     for route, name in SHARE_NAMES.items():
         metrics |= proportion(name, outcome.routes == route)
     metrics |= {
         "mean_layers": float(outcome.layers.mean()),
         "mean_flops": float(test.recording.flops(point.policy, outcome).mean()),
         "truncated_share": float(outcome.truncated.mean()),
+        "calibration_error": _calibration_error(outcome.log_probs, test.truth),
         "against_full": paired_difference(correct, full_correct),
-        "disagreement": float(np.mean(outcome.classes != full_classes)),
-        "against_floor": paired_difference(correct, test.floor_correct),
-        "not_in_train": _quality(outcome.classes[novel], test.truth[novel])
-        if novel.any()
-        else None,
+        "disagreement": float(differ(classes, full_classes).mean()),
+        "not_in_train": _quality(classes[novel], test.truth[novel]) if novel.any() else None,
         "routes": {
             route: {
                 **proportion("accuracy", correct[rows]),
                 "mean_layers": float(outcome.layers[rows].mean()),
-                "mean_difficulty": float(test.difficulty[rows].mean()),
+                "calibration_error": _calibration_error(outcome.log_probs[rows], test.truth[rows]),
                 "against_full": paired_difference(correct[rows], full_correct[rows]),
                 "rows": int(rows.sum()),
             }
+            | ({} if test.difficulty is None else {"mean_difficulty": test.difficulty[rows].mean()})
             for route in dict.fromkeys(step.route for step in outcome.steps)
             if (rows := outcome.routes == route).any()
         },
+        "classes": _by_class(classes, full_classes, test),
     }
+    if test.floor_correct is not None:
+        metrics["against_floor"] = paired_difference(correct, test.floor_correct)
     if point.promise:
         metrics["promise"] = point.promise.in_words()
     return metrics | _targets(point, outcome)
+
+
+def _by_class(classes: np.ndarray, full: np.ndarray, test: ScoredRows) -> list[dict[str, Any]]:
+    """A list, because MLflow could not have every label in a metric's name."""
+    columns = (memberships(each, len(test.labels)).T for each in (test.truth, classes, full))
+    return [
+        {
+            "label": label,
+            "rows": int(true.sum()),
+            "recall": own[true].mean(),
+            "precision": true[own].mean() if own.any() else None,
+            "against_full": paired_difference(own[true], fulls[true]),
+        }
+        for label, true, own, fulls in zip(test.labels, *columns, strict=True)
+        if true.any()
+    ]
+
+
+def _calibration_error(log_probs: np.ndarray, truth: np.ndarray) -> float:
+    """For multi-label data, over each label's own choice."""
+    truth = truth if truth.ndim == 1 else truth[:, : log_probs.shape[1]]
+    return calibration_error(np.exp(log_probs.max(-1)), log_probs.argmax(-1) == truth)
 
 
 def other_budgets(
@@ -89,7 +115,7 @@ def other_budgets(
 
 
 def _quality(predicted: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
-    accuracy = proportion("accuracy", predicted == truth)
+    accuracy = proportion("accuracy", marks(predicted, truth))
     return {**accuracy, **macro_f1(truth, predicted), "rows": len(truth)}
 
 

@@ -18,6 +18,7 @@ from sacin.reporting.statistics import proportion
 from sacin.routing.calibration import chosen_routes, route_scores
 from sacin.routing.climb import Outcome
 from sacin.routing.ladder import Route
+from sacin.routing.marks import marks
 from sacin.routing.policies import Policy, SampleAdaptive, full_depth
 from sacin.routing.recording import Recording
 from sacin.routing.scores import probability_norm
@@ -53,7 +54,6 @@ class Subject:
     test: ScoredRows
     served: Policy  # of the paper point
     fast: Policy
-    labels: list[str]
 
     @property
     def recording(self) -> Recording:
@@ -84,7 +84,7 @@ class Subject:
         for policy in policies:
             outcome = self.recording.replay(policy)
             flops = self.recording.flops(policy, outcome).mean()
-            points.append((flops / 1e9, np.mean(outcome.classes == self.test.truth)))
+            points.append((flops / 1e9, marks(outcome.classes, self.test.truth).mean()))
         return np.transpose(points)
 
 
@@ -137,7 +137,7 @@ def _against_full(axes: Axes, subject: Subject) -> None:
     full = full_depth(subject.recording.chains)
     axes.plot(*subject.curve([full]), "ks", fillstyle="none", label="full")
     # Without a yardstick, the axis would stretch a few rows' difference over the whole plot.
-    correct = subject.recording.replay(full).classes == subject.test.truth
+    correct = marks(subject.recording.replay(full).classes, subject.test.truth)
     low, high = proportion("accuracy", correct)["accuracy_interval"]
     axes.axhspan(low, high, color="0.92", zorder=0, label="full's 95% interval")
     axes.set(xlabel="mean GFLOPs a text", ylabel="test accuracy")
@@ -177,7 +177,7 @@ def score_distributions(figure: Figure, subject: Subject) -> None:
 
 def confusion(figure: Figure, subject: Subject) -> None:
     truth, predicted = subject.test.truth, subject.outcome.classes
-    sizes = np.bincount(truth, minlength=len(subject.labels))
+    sizes = np.bincount(truth, minlength=len(subject.test.labels))
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MAX_CONFUSION_CLASSES])
     counts = np.array(
         [np.bincount(predicted[truth == c], minlength=len(sizes))[shown] for c in shown]
@@ -191,7 +191,7 @@ def confusion(figure: Figure, subject: Subject) -> None:
         axes.text(
             column + 0.5, row + 0.5, counts[row, column], ha="center", va="center", c=colour, size=8
         )
-    ticks, names = np.arange(len(shown)) + 0.5, [_printable(subject.labels[c]) for c in shown]
+    ticks, names = np.arange(len(shown)) + 0.5, [_printable(subject.test.labels[c]) for c in shown]
     axes.set_xticks(ticks, names, rotation=45, ha="right")
     axes.set_yticks(ticks, names)
     axes.set(xlabel="predicted", ylabel="true", aspect="equal", ylim=(len(shown), 0))
@@ -222,6 +222,8 @@ def draw_all(subject: Subject, folder: Path) -> None:
     plots = list(CAPTIONS) if subject.routes else [confusion]
     if subject.routes and not subject.recording.answers("exit"):
         plots.remove(exit_rules)
+    if subject.test.truth.ndim == 2:
+        plots.remove(confusion)
     folder.mkdir()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")

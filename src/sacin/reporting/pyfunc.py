@@ -8,7 +8,7 @@ from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel, PythonModelContext
 
 import sacin
-from sacin.runtime.classifier import FIELDS
+from sacin.runtime.predictions import FIELDS
 
 
 class SacinModel(PythonModel):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sacin.errors import SacinError
+from sacin.routing.marks import differ
 from sacin.routing.recording import Recording
 from sacin.runtime.classifier import Classifier
 from sacin.runtime.tokens import Text
@@ -47,9 +48,8 @@ def measure(
     for name, point in classifier.manifest.points.items():
         served = classifier.scheduler.route(sample, point.policy)  # also the warm-up
         replayed = recording.replay(point.policy)
-        same = (served.stopped_at == replayed.stopped_at[rows]) & (
-            served.classes == replayed.classes[rows]
-        )
+        same = served.stopped_at == replayed.stopped_at[rows]
+        same &= ~differ(served.classes, replayed.classes[rows])
         if (~same).sum() > max(1, _TOLERATED_MISMATCH * len(rows)):
             raise SacinError(
                 f"point {name}: the runtime and the recorded logits disagree on {(~same).sum()} "

@@ -15,12 +15,13 @@ from filelock import FileLock
 from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException, RestException
 from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
+from mlflow.types.schema import Array
 
 from sacin.errors import SacinError
 from sacin.runtime.addresses import store_address
-from sacin.runtime.classifier import FIELDS
 from sacin.runtime.manifest import Manifest
+from sacin.runtime.predictions import FIELDS
 
 _PACKAGE = Path(__file__).parents[1]
 _COLUMN_TYPES = {str: "string", float: "double", int: "long", bool: "boolean"}
@@ -108,9 +109,12 @@ def log_figures(run_id: str, metrics: dict[str, Any], history: list[dict[str, fl
 
 
 def log_model(folder: Path, manifest: Manifest) -> str:
+    kinds: dict[str, Any] = {name: _COLUMN_TYPES[kind] for name, kind in FIELDS.items()}
+    if manifest.multi_label:
+        kinds["label"] = Array(DataType.string)
     signature = ModelSignature(
         Schema([ColSpec("string", name) for name in manifest.text_columns]),
-        Schema([ColSpec(_COLUMN_TYPES[kind], name) for name, kind in FIELDS.items()]),
+        Schema([ColSpec(kind, name) for name, kind in kinds.items()]),
         ParamSchema([ParamSpec("point", "string", manifest.default_point)]),
     )
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")

@@ -63,6 +63,7 @@ class Point(BaseModel, frozen=True):
     policy: Policy
     targets: dict[str, Target] = {}  # by route
     promise: Promise | None = None
+    shares: dict[str, float] = {}  # of the calibration rows, by route
 
     @property
     def warnings(self) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import optimize, special
 
 from sacin.routing.ladder import Part, Step
+from sacin.routing.marks import differ, memberships
 from sacin.routing.policies import Thresholds
 from sacin.routing.recording import Recording
 from sacin.routing.scores import blend, chance_of_others, log_softmax
@@ -59,7 +60,7 @@ def _heads(recording: Recording) -> list[_Head]:
                     weight, slope = _fit_blend(log_probs, tiny, full)
                     log_probs = log_softmax(blend(log_probs, tiny, weight))
                 doubt = chance_of_others(log_probs)
-                risk = _risk(doubt, log_probs.argmax(-1) != full, slope)
+                risk = _risk(doubt, differ(log_probs.argmax(-1), full), slope)
                 reading = _HEAD_SURCHARGE * _cost(step.head, tokens)
                 in_front = chain is not recording.chains[-1]
                 costs = (reading + spent, 0 * spent) if in_front else (reading, spent)
@@ -76,7 +77,9 @@ def _fit_blend(own: np.ndarray, front: np.ndarray, full: np.ndarray) -> tuple[fl
 
     The blend itself has weights that sum to one, or it would be surer than either model.
     """
-    both, wanted = np.stack([own, front], -1), np.eye(own.shape[1])[full]
+    width = own.shape[-1]
+    both = np.stack([own, front], -1).reshape(-1, width, 2)
+    wanted = memberships(full.ravel(), width)
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_probs, offset = special.log_softmax(both @ weights, -1), weights - [1, 0]

@@ -10,6 +10,7 @@ from scipy import stats
 
 from sacin.errors import SacinError
 from sacin.routing.calibration import Point, Promise, check_recall_labels
+from sacin.routing.marks import differ, fixed_and_broken, marks, memberships
 from sacin.routing.policies import Policy, full_depth
 from sacin.routing.recording import Recording
 
@@ -21,7 +22,7 @@ def disagreement_p_value(differs: np.ndarray, budget: float) -> float:
 
 def loss_p_value(correct: np.ndarray, reference: np.ndarray, budget: float) -> float:
     """Against "accuracy is `budget` or more under the reference's", by Tango's score test."""
-    rows, fixed, broken = len(correct), np.sum(correct & ~reference), np.sum(~correct & reference)
+    rows, (fixed, broken) = len(correct), fixed_and_broken(correct, reference)
     # The likeliest share of fixed rows, were the loss exactly the budget, solves a quadratic.
     linear = budget * (2 * rows - broken + fixed) - broken - fixed
     root = math.sqrt(linear**2 + 8 * rows * fixed * budget * (1 - budget))
@@ -43,32 +44,38 @@ class Evidence:
 
     recording: Recording
     labels: Sequence[str]
-    truth: np.ndarray | None  # indices into `labels`; a label that the model lacks is outside them
+    truth: np.ndarray | None  # as `marks` takes it
 
-    def rows_of(self, label: str) -> np.ndarray:
-        if self.truth is None:
+    def has(self, classes: np.ndarray | None, label: str) -> np.ndarray:
+        if classes is None:
             raise SacinError("calibrate.recall_budget needs labelled rows")
         check_recall_labels([label], self.labels)
-        return self.truth == self.labels.index(label)
+        return memberships(classes, len(self.labels))[:, self.labels.index(label)]
 
 
 def certify(ordered: Sequence[Policy], evidence: Evidence, promise: Promise) -> Point:
     """Testing stops at the first failure, so no correction for the many tests is needed."""
     recording, safest = evidence.recording, full_depth(evidence.recording.chains)
     reference = recording.replay(safest).classes
-    recall_rows = {label: evidence.rows_of(label) for label in promise.recall_budget}
+    recall_rows = {label: evidence.has(evidence.truth, label) for label in promise.recall_budget}
 
     def holds(policy: Policy) -> bool:
         classes = recording.replay(policy).classes
-        correct, was_correct = classes == evidence.truth, reference == evidence.truth
+        truth = evidence.truth
         p_values = [
-            loss_p_value(correct[rows], was_correct[rows], promise.recall_budget[label])
+            loss_p_value(
+                evidence.has(classes, label)[rows],
+                evidence.has(reference, label)[rows],
+                promise.recall_budget[label],
+            )
             for label, rows in recall_rows.items()
         ]
-        if promise.measure == "disagreement":
-            p_values.append(disagreement_p_value(classes != reference, promise.budget))
+        if truth is None or promise.measure == "disagreement":
+            p_values.append(disagreement_p_value(differ(classes, reference), promise.budget))
         else:
-            p_values.append(loss_p_value(correct, was_correct, promise.budget))
+            p_values.append(
+                loss_p_value(marks(classes, truth), marks(reference, truth), promise.budget)
+            )
         return max(p_values) <= 1 - promise.confidence
 
     # With so few rows, a lucky run of fixes could pass a test that is only approximate.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +12,8 @@ from sacin.routing.policies import Policy
 from sacin.routing.scores import blend, log_softmax
 
 HeadOutput = tuple[np.ndarray, np.ndarray | None]  # logits, and perhaps a scalar
+# Is told of each head that is read: the rows, and their answers so far on that chain.
+Witness = Callable[[np.ndarray, Sequence[Answer]], None]
 
 
 class Batch(Protocol):
@@ -53,11 +56,12 @@ class Outcome:
 def climb(
     chains: Sequence[Chain],
     policy: Policy,
-    shape: tuple[int, int],
+    shape: tuple[int, ...],
     batches: Callable[[Chain, np.ndarray], Sequence[Batch]],
     run_each: Callable[..., Iterable[None]] = map,
+    witness: Witness | None = None,
 ) -> Outcome:
-    """Route `shape` = (rows, classes). Rows that a chain does not settle go on to the next.
+    """`shape` is that of all rows' logits. Rows that a chain does not settle go on to the next.
 
     `batches` groups the given rows for a chain. `run_each` is a `map`, and may use threads,
     because each batch writes only its own rows.
@@ -72,7 +76,7 @@ def climb(
         if takes(policy, chain):
             waiting = np.flatnonzero(outcome.stopped_at < 0)
             work = batches(chain, waiting) if len(waiting) else []
-            list(run_each(lambda batch, own=own: _climb_chain(batch, own, policy, outcome), work))
+            list(run_each(partial(_climb_chain, own, policy, outcome, witness), work))
             layers[own.stop :] += chain.steps[-1].layer
     return outcome
 
@@ -82,7 +86,9 @@ def takes(policy: Policy, chain: Chain) -> bool:
     return any(map(policy.reads, chain.steps))
 
 
-def _climb_chain(batch: Batch, steps: range, policy: Policy, outcome: Outcome) -> None:
+def _climb_chain(
+    steps: range, policy: Policy, outcome: Outcome, witness: Witness | None, batch: Batch
+) -> None:
     outcome.truncated[batch.rows] = batch.truncated
     answers: list[Answer] = []
     for index in steps:
@@ -96,6 +102,8 @@ def _climb_chain(batch: Batch, steps: range, policy: Policy, outcome: Outcome) -
         answers.append(_answer(step, (logits, scalar), answers))
         if step.route == "tiny":  # kept for later steps to blend with
             outcome.log_probs[batch.rows] = answers[-1].log_probs
+        if witness:
+            witness(batch.rows, answers)
         stops = policy.stops(answers) | (index == len(outcome.steps) - 1)
         if stops.any():
             outcome.stopped_at[batch.rows[stops]] = index

@@ -37,6 +37,7 @@ class Chain(BaseModel, frozen=True):
     embeddings: Part
     steps: tuple[Step, ...]
     is_bag: bool = False  # of n-grams: a tiny model that only the `fast` point consults
+    multi_label: bool = False  # each logit is for one label, against its absence
 
     @property
     def last_step(self) -> Step:
@@ -60,7 +61,7 @@ class Answer(NamedTuple):
     """What one head said of some rows."""
 
     step: Step
-    log_probs: np.ndarray  # (rows, classes)
+    log_probs: np.ndarray  # (rows, classes), or (rows, labels, 2)
     scalar: np.ndarray | None  # (rows,): the exit unit's logit, or the enhancer's for halting
 
     def take(self, rows: np.ndarray) -> "Answer":

@@ -31,6 +31,9 @@ def fit_points(
         "full": Point(policy=full_depth(recording.chains)),
     }
     for name, point in points.items():
+        outcome = recording.replay(point.policy)
+        shares = {step.route: outcome.share(step.route) for step in outcome.steps}
+        points[name] = point.model_copy(update={"shares": shares})
         for warning in point.warnings:
             log.warning("point %s: %s", name, warning)
         if point.promise:

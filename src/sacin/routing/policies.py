@@ -1,7 +1,7 @@
 """Policies read the heads' answers and say which rows stop."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, Field
@@ -17,21 +17,34 @@ def _known(rule: str) -> str:
     return rule
 
 
+class Test(NamedTuple):
+    """What decides, at one step, which rows stop."""
+
+    measure: str
+    scores: np.ndarray
+    threshold: float
+    stops_under: bool = True  # or else at the threshold and over it
+
+
 class _Policy(BaseModel, frozen=True):
     def front_weight(self, step: Step) -> float:
         """How much of this step's answer is that of the model in front."""
         return 0.0
 
+    def test(self, answers: Sequence[Answer]) -> Test | None:
+        """For the rows still running, given each answer read on this chain. At None, all stop."""
+        return None
 
-class _OneHead(_Policy, frozen=True):
     def stops(self, answers: Sequence[Answer]) -> np.ndarray:
-        return np.ones(len(answers[-1].log_probs), bool)
+        if (test := self.test(answers)) is None:
+            return np.ones(len(answers[-1].log_probs), bool)
+        return (test.scores < test.threshold) == test.stops_under
 
     def verdict(self, answers: Sequence[Answer]) -> np.ndarray:
         return answers[-1].log_probs
 
 
-class FullDepth(_OneHead, frozen=True):
+class FullDepth(_Policy, frozen=True):
     """Every row takes the whole of one model, and its last head."""
 
     rule: Literal["full"] = "full"
@@ -46,7 +59,7 @@ def full_depth(chains: Sequence[Chain]) -> FullDepth:
     return FullDepth(route=chains[-1].last_step.route)
 
 
-class StopAt(_OneHead, frozen=True):
+class StopAt(_Policy, frozen=True):
     """Every row stops at one layer of the backbone: the rival of every adaptive rule."""
 
     rule: Literal["stop_at"] = "stop_at"
@@ -56,7 +69,7 @@ class StopAt(_OneHead, frozen=True):
         return step.route in ("exit", "full") and step.layer == self.layer
 
 
-class Thresholds(_OneHead, frozen=True):
+class Thresholds(_Policy, frozen=True):
     """Each step in `doubts` has a threshold of its own, and every row stops at `last`."""
 
     rule: Literal["thresholds"] = "thresholds"
@@ -70,9 +83,10 @@ class Thresholds(_OneHead, frozen=True):
     def reads(self, step: Step) -> bool:
         return step.name in self.doubts or step.name == self.last
 
-    def stops(self, answers: Sequence[Answer]) -> np.ndarray:
-        latest = answers[-1]
-        return chance_of_others(latest.log_probs) < self.doubts.get(latest.step.name, np.inf)
+    def test(self, answers: Sequence[Answer]) -> Test | None:
+        if (threshold := self.doubts.get(answers[-1].step.name)) is None:
+            return None
+        return Test("doubt", chance_of_others(answers[-1].log_probs), threshold)
 
 
 class SampleAdaptive(_Policy, frozen=True):
@@ -98,17 +112,17 @@ class SampleAdaptive(_Policy, frozen=True):
             return self.exit_rule is not None and step.layer >= self.first_layer
         return step.route not in FRONT_ROUTES or step.route in self.front_thresholds
 
-    def stops(self, answers: Sequence[Answer]) -> np.ndarray:
-        """For the rows still running, given every answer read so far on this chain."""
+    def test(self, answers: Sequence[Answer]) -> Test | None:
         latest, route = answers[-1].log_probs, answers[-1].step.route
         if route in FRONT_ROUTES:
-            return chance_of_others(latest) < self.front_thresholds[route]
+            return Test("doubt", chance_of_others(latest), self.front_thresholds[route])
         if route == "exit":
-            return self.exits.doubt(answers) < self.exit_threshold
-        if route == "full":
-            threshold = -np.inf if self.enhance_threshold is None else self.enhance_threshold
-            return log_enhance_score(latest) >= threshold
-        return _has_halted(answers)
+            return Test(f"{self.exit_rule} rule", self.exits.doubt(answers), self.exit_threshold)
+        if route == "enhanced":  # β is the median of the learned depth distribution
+            return Test("chance of halting", _chance_of_halting(answers), 0.5, stops_under=False)
+        if self.enhance_threshold is None:
+            return None
+        return Test("log10 score", log_enhance_score(latest), self.enhance_threshold, False)
 
     def verdict(self, answers: Sequence[Answer]) -> np.ndarray:
         if answers[-1].step.route == "exit":
@@ -129,11 +143,10 @@ class SampleAdaptive(_Policy, frozen=True):
         return self.front_thresholds.get(route, by_route.get(route))
 
 
-def _has_halted(answers: Sequence[Answer]) -> np.ndarray:
-    """β is the median of the learned depth distribution."""
+def _chance_of_halting(answers: Sequence[Answer]) -> np.ndarray:
+    """At this layer of the enhancer, or an earlier one."""
     gates = np.array([answer.scalar for answer in answers if answer.step.route == "enhanced"])
-    log_goes_on = -np.logaddexp(0, gates).sum(0)
-    return log_goes_on <= np.log(0.5)
+    return -np.expm1(-np.logaddexp(0, gates).sum(0))
 
 
 Policy = Annotated[FullDepth | StopAt | Thresholds | SampleAdaptive, Field(discriminator="rule")]

@@ -29,9 +29,8 @@ class Recording:
         np.savez(path, allow_pickle=False, **self.arrays)
 
     @property
-    def shape(self) -> tuple[int, int]:
-        rows, classes = self.arrays[f"logits.{self.chains[0].last_step.name}"].shape
-        return rows, classes
+    def shape(self) -> tuple[int, ...]:
+        return self.arrays[f"logits.{self.chains[0].last_step.name}"].shape
 
     def tokens(self, chain: Chain) -> np.ndarray:
         return self.arrays[f"tokens.{chain.name}"]

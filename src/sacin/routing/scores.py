@@ -1,8 +1,23 @@
-"""How sure a head is. All take float64 log-probabilities (rows, classes) and give (rows,)."""
+"""How sure a head is. The scores take float64 log-probabilities (rows, classes) and give (rows,).
+
+A multi-label head makes a choice between no and yes for each label: (rows, labels, 2). A row is
+then as sure as its least sure label.
+"""
 
 import numpy as np
 
 SCORE_OFFSET = 0.1  # C in Eq. 18
+
+
+def as_choices(logits: np.ndarray, multi_label: bool) -> np.ndarray:
+    return np.stack([np.zeros_like(logits), logits], -1) if multi_label else logits
+
+
+def least_sure(log_probs: np.ndarray) -> np.ndarray:
+    """One choice for each row, (rows, classes)."""
+    if log_probs.ndim == 2:
+        return log_probs
+    return log_probs[np.arange(len(log_probs)), log_probs.min(-1).argmax(-1)]
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
@@ -18,20 +33,21 @@ def blend(logits: np.ndarray, front: np.ndarray, front_weight: float) -> np.ndar
 
 def probability_norm(log_probs: np.ndarray) -> np.ndarray:
     """‖P‖₂ (Eq. 7)."""
-    return np.linalg.norm(np.exp(log_probs), axis=-1)
+    return np.linalg.norm(np.exp(least_sure(log_probs)), axis=-1)
 
 
 def normalised_entropy(log_probs: np.ndarray) -> np.ndarray:
     """H(P) / ln N, one term of t (Eq. 16)."""
+    log_probs = least_sure(log_probs)
     return -(np.exp(log_probs) * log_probs).sum(-1) / np.log(log_probs.shape[-1])
 
 
 def log_enhance_score(log_probs: np.ndarray) -> np.ndarray:
     """log10 of Eq. 18's score, whose product overflows with many classes. Higher is surer."""
-    log_product = np.log10(np.exp(log_probs) + SCORE_OFFSET).sum(-1)
+    log_product = np.log10(np.exp(least_sure(log_probs)) + SCORE_OFFSET).sum(-1)
     return -np.log10(np.log10(log_probs.shape[-1])) - log_product
 
 
 def chance_of_others(log_probs: np.ndarray) -> np.ndarray:
     """One minus the top probability, as a sum, so that sure rows do not tie at zero."""
-    return np.exp(np.partition(log_probs, -1)[:, :-1]).sum(-1)
+    return np.exp(np.partition(least_sure(log_probs), -1)[:, :-1]).sum(-1)

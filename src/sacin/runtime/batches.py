@@ -6,6 +6,7 @@ import numpy as np
 
 from sacin.routing.climb import HeadOutput
 from sacin.routing.ladder import Chain, Step
+from sacin.routing.scores import as_choices
 from sacin.runtime.backend import Backend
 from sacin.runtime.tokens import Tokens
 
@@ -44,7 +45,7 @@ class LiveBatch:
         assert step.head is not None
         outputs = self._backend.run(step.head.name, self._hidden, self._mask)
         logits, *scalar = map(self._backend.to_host, outputs)
-        return logits, scalar[0] if scalar else None
+        return as_choices(logits, self._chain.multi_label), scalar[0] if scalar else None
 
     def keep(self, running: np.ndarray) -> None:
         self.rows, self.lengths = self.rows[running], self.lengths[running]

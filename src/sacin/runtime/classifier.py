@@ -2,18 +2,16 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from sacin.config import BackendName, Settings
 from sacin.errors import SacinError, require_extra
 from sacin.hardware import usable_cpus
-from sacin.routing.calibration import Point
-from sacin.routing.climb import Outcome
 from sacin.routing.ladder import Chain
 from sacin.runtime.addresses import model_folder
 from sacin.runtime.backend import Backend
@@ -21,89 +19,87 @@ from sacin.runtime.hashing import Hasher
 from sacin.runtime.manifest import Manifest
 from sacin.runtime.ngrams import NgramHasher
 from sacin.runtime.onnx_backend import OnnxBackend
+from sacin.runtime.predictions import Explanations, Prediction, predictions
 from sacin.runtime.scheduler import Engine, Scheduler
 from sacin.runtime.tokens import Subwords, Text
+from sacin.shape import joined
 
 log = logging.getLogger(__name__)
 
 # Enough rows to sort into batches with little padding, and few enough to bound memory.
 _ROWS_AT_ONCE = 4096
 
-# What a table of predictions holds.
-FIELDS = {"label": str, "confidence": float, "route": str, "layers": int, "truncated": bool}
-
-
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    label: str
-    confidence: float
-    route: str
-    layers: int
-    truncated: bool
-    probabilities: dict[str, float]
-
-    def row(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in FIELDS}
+Input = str | Sequence[str]
+Item = TypeVar("Item")
 
 
 class Classifier:
     def __init__(self, manifest: Manifest, scheduler: Scheduler) -> None:
         self.manifest = manifest
         self.scheduler = scheduler
+        self._shape = manifest.shape
 
     @property
     def labels(self) -> list[str]:
         return list(self.manifest.labels)
 
-    def predict(self, texts: Iterable[Text], point: str | None = None) -> list[Prediction]:
-        """One prediction for each text, or 2-tuple of texts, in order."""
-        return list(chain.from_iterable(self.windows(texts, point, _ROWS_AT_ONCE)))
+    def predict(
+        self, texts: Iterable[Input], point: str | None = None, *, explain: bool = False
+    ) -> list[Prediction]:
+        """One prediction for each text, or tuple of texts, in order."""
+        return list(chain.from_iterable(self._windows(texts, point, explain, _ROWS_AT_ONCE)))
 
-    def stream(self, texts: Iterable[Text], point: str | None = None) -> Iterator[Prediction]:
+    def predict_proba(self, texts: Iterable[Input], point: str | None = None) -> np.ndarray:
+        """(texts, labels), with the columns in the order of `labels`."""
+        predicted = chain.from_iterable(self._windows(texts, point, False, _ROWS_AT_ONCE))
+        rows = (list(prediction.probabilities.values()) for prediction in predicted)
+        return np.fromiter(rows, np.dtype((float, (len(self.manifest.labels),))))
+
+    def stream(
+        self, texts: Iterable[Input], point: str | None = None, *, explain: bool = False
+    ) -> Iterator[Prediction]:
         """As `predict`, but holds only a few thousand rows at a time."""
-        return chain.from_iterable(self.windows(texts, point))
+        return chain.from_iterable(self._windows(texts, point, explain, 1))
 
-    def windows(
-        self, texts: Iterable[Text], point: str | None = None, rows: int = 1
-    ) -> Iterator[list[Prediction]]:
-        """Predictions, as they are ready. Windows grow from `rows`, so the first comes at once."""
-        if isinstance(texts, str | bytes):
-            raise SacinError("predict takes a list of texts: put a single one in a list")
-        policy = self._point(point).policy
-        checked = (self._checked(text, row) for row, text in enumerate(texts))
-        while window := list(islice(checked, rows)):
-            yield list(self._predictions(self.scheduler.route(window, policy)))
-            rows = min(4 * rows, _ROWS_AT_ONCE)
-
-    def _point(self, name: str | None) -> Point:
+    def point_name(self, name: str | None) -> str:
         points = self.manifest.points
         name = self.manifest.default_point if name is None else name
         if name not in points:
-            raise SacinError(f"this model has no point '{name}'; it has {', '.join(points)}")
-        return points[name]
+            raise SacinError(f"this model has no point '{name[:40]}'; it has {', '.join(points)}")
+        return name
 
-    def _checked(self, text: object, row: int) -> Text:
-        takes_pairs = len(self.manifest.text_columns) == 2
-        match text:
-            case str() if not takes_pairs:
-                return text
-            case (str() as first, str() as second) if takes_pairs:
-                return first, second
-        wanted = "a pair of strings" if takes_pairs else "a string"
+    def checked(self, text: object, row: int) -> Text:
+        """An input, as the model reads it."""
+        shape = self._shape
+        if isinstance(text, str) and not shape.is_pair:
+            return text
+        parts = text if isinstance(text, tuple | list) else ()
+        if len(parts) == len(shape.columns) > 1 and all(isinstance(part, str) for part in parts):
+            return joined(parts) if shape.is_joined else (parts[0], parts[1])
+        wanted = "a pair of strings" if shape.is_pair else "a string"
+        if shape.is_joined:
+            wanted += f", or {len(shape.columns)} to join ({', '.join(shape.columns)})"
         raise SacinError(f"input {row} is a {type(text).__name__}, and this model takes {wanted}")
 
-    def _predictions(self, outcome: Outcome) -> Iterator[Prediction]:
-        labels = self.manifest.labels
-        columns = [
-            outcome.classes,
-            np.exp(outcome.log_probs),
-            outcome.routes,
-            outcome.layers,
-            outcome.truncated,
-        ]
-        for best, odds, route, layers, cut in zip(*(c.tolist() for c in columns), strict=True):
-            by_label = dict(zip(labels, odds, strict=True))
-            yield Prediction(labels[best], odds[best], route, layers, cut, by_label)
+    def _windows(
+        self, texts: Iterable[Input], point: str | None, explain: bool, rows: int
+    ) -> Iterator[list[Prediction]]:
+        # Each of these would give something else than its texts: characters, keys or column names.
+        if isinstance(texts, str | bytes | Mapping) or hasattr(texts, "columns"):
+            kind = "a single one" if isinstance(texts, str | bytes) else "those of one column"
+            raise SacinError(f"predict takes a list of texts: put {kind} in a list")
+        policy, labels = self.manifest.points[self.point_name(point)].policy, self.manifest.labels
+        checked = (self.checked(text, row) for row, text in enumerate(texts))
+        for window in growing_windows(checked, rows):
+            witness = Explanations(len(window), labels, policy) if explain else None
+            yield predictions(self.scheduler.route(window, policy, witness), labels, witness)
+
+
+def growing_windows(items: Iterator[Item], rows: int = 1) -> Iterator[list[Item]]:
+    """They grow from `rows`, so that the first answer comes at once."""
+    while window := list(islice(items, rows)):
+        yield window
+        rows = min(4 * rows, _ROWS_AT_ONCE)
 
 
 def load(
@@ -139,6 +135,13 @@ def load_as_configured(folder: Path, settings: Settings) -> Classifier:
     """`device` applies to the torch back end alone: a GPU may train what a CPU will serve."""
     device = settings.device if settings.backend == "torch" else "cpu"
     return load(folder, threads=settings.threads, device=device, backend=settings.backend)
+
+
+def load_to_serve(model: str | Path, settings: Settings) -> Classifier:
+    """On the CPU unless the settings say otherwise, and with the back end that suits the device."""
+    backend = settings.backend if "backend" in settings.model_fields_set else None
+    device = "cpu" if settings.device == "auto" and backend != "torch" else settings.device
+    return load(model, threads=settings.threads, device=device, backend=backend)
 
 
 def open_ladder(

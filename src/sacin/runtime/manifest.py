@@ -11,8 +11,9 @@ from sacin.files import read_json, write_json
 from sacin.routing.calibration import Point
 from sacin.routing.ladder import Chain
 from sacin.routing.policies import FullDepth
+from sacin.shape import Shape
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "model.json"
 _SETTINGS = {"method", "seed", "backend", "data", "model", "train", "export", "calibrate"}
 
@@ -20,12 +21,22 @@ _SETTINGS = {"method", "seed", "backend", "data", "model", "train", "export", "c
 class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     labels: list[str]
-    text_columns: list[str]  # two for a model of pairs
+    text_columns: list[str]
+    joins_text: bool = False  # otherwise two columns are a pair
+    label_columns: list[str] = []
     chains: tuple[Chain, ...]
     points: dict[str, Point] = {"full": Point(policy=FullDepth())}
     default_point: str = "full"
     calibrated_on: BackendName | None = None
     provenance: dict[str, Any] = {}
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.text_columns, self.joins_text)
+
+    @property
+    def multi_label(self) -> bool:
+        return self.chains[-1].multi_label
 
     def calibrated(
         self, points: dict[str, Point], settings: Settings, origin: dict[str, Any]

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sacin.routing.climb import Outcome, climb
+from sacin.routing.climb import Outcome, Witness, climb
 from sacin.routing.ladder import Chain
 from sacin.routing.policies import Policy
 from sacin.routing.recording import Recording
@@ -31,13 +31,16 @@ class Scheduler:
         self._chains, self._engines, self._classes = chains, engines, classes
         self._workers = min(engine.backend.workers for engine in engines.values())
 
-    def route(self, texts: Sequence[Text], policy: Policy) -> Outcome:
+    def route(
+        self, texts: Sequence[Text], policy: Policy, witness: Witness | None = None
+    ) -> Outcome:
         return climb(
             self._chains,
             policy,
-            (len(texts), self._classes),
+            (len(texts), self._classes, *[2] * self._chains[0].multi_label),
             lambda chain, rows: self._batches(chain, texts, rows),
             self._run_each,
+            witness,
         )
 
     def record(self, texts: Sequence[Text]) -> Recording:

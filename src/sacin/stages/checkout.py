@@ -40,7 +40,7 @@ def source_of(entry: str, setting: str = "datasets") -> str:
     relative = Path(entry)
     if not relative.is_absolute() and ".." not in relative.parts:
         for path in (_WATCHED / relative, relative):
-            if path.is_relative_to(_WATCHED) and path.is_file():
+            if path.is_relative_to(_WATCHED) and path.exists() and path != _WATCHED:
                 return str(path)
     raise SacinError(
         f"'{entry}' in {setting} is neither a file in the folder {_WATCHED}/, where DVC notices "

@@ -11,6 +11,7 @@ from sacin.hardware import usable_cpus
 from sacin.reporting.metrics import ScoredRows, other_budgets, point_metrics
 from sacin.reporting.plots import Subject, draw_all
 from sacin.reporting.report import render_report
+from sacin.reporting.review import write_review
 from sacin.reporting.statistics import proportion
 from sacin.reporting.timing import measure
 from sacin.routing.certificate import Evidence
@@ -27,16 +28,19 @@ def run(
     metrics: Path,
     plots: Path,
     report: Path,
+    review: Path,
     settings: Settings,
 ) -> None:
     dataset, classifier = Dataset.load(splits), load_as_configured(model, settings)
     manifest, chains = classifier.manifest, classifier.manifest.provenance["chains"]
-    floor = pd.read_parquet(profile / "difficulty.parquet").query("split == 'test'")
+    difficulty = pd.read_parquet(profile / "difficulty.parquet")
+    floor = difficulty.query("split == 'test'")
     recordings = load_recordings(logits, manifest.chains)
     test = ScoredRows(
         recordings["test"],
         truth=dataset.classes("test"),
         in_train=dataset.occurs_in_train("test"),
+        labels=dataset.all_labels,
         floor_correct=floor["correct"].to_numpy(),
         difficulty=floor["difficulty"].to_numpy(),
     )
@@ -48,6 +52,7 @@ def run(
     results = {
         "dataset": dataset.summary["name"],
         "method": manifest.provenance["settings"]["method"],
+        "multi_label": manifest.multi_label,
         "default_point": manifest.default_point,
         "backend": settings.backend,
         "threads": threads,
@@ -58,7 +63,7 @@ def run(
         "budgets": other_budgets(
             manifest.points["fast"], recordings.get("selection"), evidence, test
         ),
-        "floor": proportion("accuracy", test.floor_correct),
+        "floor": proportion("accuracy", floor["correct"].to_numpy()),
         "int8": chains[manifest.chains[-1].name]["int8"],
         "chains": {
             name: {key: facts[key] for key in ("parameters", "bytes", "int8")}
@@ -66,9 +71,10 @@ def run(
         },
     }
     write_json(metrics, results)
+    write_review(review, dataset, classifier, recordings, difficulty)
 
     paper, fast = (manifest.points[name].policy for name in ("paper", "fast"))
-    draw_all(Subject(test, paper, fast, dataset.all_labels), plots)
+    draw_all(Subject(test, paper, fast), plots)
     page = render_report(
         results,
         plots,

@@ -30,7 +30,7 @@ def run(splits: Path, trained: Path, exported: Path, settings: Settings) -> None
     for name, facts in provenance["chains"].items():
         folder = shutil.copytree(trained / name, exported / name)
         network = load_network(folder, attention="eager")
-        chains.append(describe(network, name))
+        chains.append(describe(network, name, dataset.multi_label))
         exporter = Exporter(exported, chains[-1], network, settings.device, settings.threads)
         facts["int8"] = exporter.export(sample, settings.export.min_agreement)
         facts["parameters"] = sum(weight.numel() for weight in network.parameters())
@@ -39,7 +39,9 @@ def run(splits: Path, trained: Path, exported: Path, settings: Settings) -> None
     save_trained_on(exported, dataset.trained_on)
     Manifest(
         labels=dataset.labels,
-        text_columns=dataset.summary["text_columns"],
+        text_columns=dataset.shape.columns,
+        joins_text=dataset.shape.is_joined,
+        label_columns=dataset.label_columns,
         chains=tuple(chains),
         points={"full": Point(policy=full_depth(chains))},
         provenance=provenance,

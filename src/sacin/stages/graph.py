@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sacin.config import Settings
 from sacin.errors import SacinError, require_extra
-from sacin.files import read_json, staged
+from sacin.files import read_json, replace, staged
 from sacin.routing.calibration import check_recall_labels
 
 log = logging.getLogger(__name__)
@@ -28,9 +28,11 @@ LAYOUT = {
     "metrics": "metrics.json",
     "plots": "plots",
     "report": "report.html",
+    "review": "review.csv",
     "receipt": "mlflow.json",
 }
 _MARKER = ".sacin-run"
+_RERUN = ".sacin-rerun"
 
 
 class Stage(NamedTuple):
@@ -62,7 +64,7 @@ STAGES = {
     ),
     "evaluate": Stage(
         ("splits", "validation", "profile", "logits", "model"),
-        ("metrics", "plots", "report"),
+        ("metrics", "plots", "report", "review"),
         ("backend", "threads"),
     ),
     "publish": Stage(
@@ -92,15 +94,21 @@ def run_all(data: str, test: str | None, folder: Path, settings: Settings, store
     if folder.parts[:1] == ("s3:",):
         raise SacinError("--out takes a local folder")
     _claim(folder)
-    arguments: dict[str, dict[str, Any]] = {
-        "ingest": {"data": data, "test": test},
-        "publish": {"store": store},
-    }
-    for name in STAGES:
-        run_stage(name, folder, settings, **arguments.get(name, {}))
-        if name == "ingest":  # DVC would keep the trained model, but this run would start over
-            labels = read_json(folder / LAYOUT["splits"] / "summary.json")["labels"]
-            check_recall_labels(settings.calibrate.recall_budget, list(labels))
+    # A finished run stays whole until all that replaces it is.
+    work = folder / _RERUN if (folder / LAYOUT["model"]).exists() else folder
+    run_stage("ingest", work, settings, data=data, test=test)
+    # DVC would keep the trained model past this fault, but this run would start over.
+    labels = read_json(work / LAYOUT["splits"] / "summary.json")["labels"]
+    check_recall_labels(settings.calibrate.recall_budget, list(labels))
+    for name in list(STAGES)[1:-1]:
+        run_stage(name, work, settings)
+    if work != folder:
+        (folder / LAYOUT["receipt"]).unlink(missing_ok=True)
+        for name in LAYOUT.values():
+            if (work / name).exists():
+                replace(work / name, folder / name)
+        shutil.rmtree(work)
+    run_stage("publish", folder, settings, store=store)
 
 
 def _claim(folder: Path) -> None:

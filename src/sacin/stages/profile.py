@@ -24,6 +24,7 @@ from sacin.files import write_json
 from sacin.methods import design_of
 from sacin.nn.families import family_of
 from sacin.nn.pretrained import load_config, load_tokenizer
+from sacin.routing.marks import memberships
 from sacin.runtime.hashing import words_of
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ def run(splits: Path, validation: Path, profile: Path, settings: Settings) -> No
     chains = _chains(sample_of(dataset.texts("train")), settings)
     rows = difficulty_by_row(dataset)
     accuracy = rows.groupby("split")["correct"].mean()
-    class_rows = np.bincount(dataset.classes("train"))
+    class_rows = memberships(dataset.classes("train"), len(dataset.labels)).sum(0)
     log.info("the floor is %.1f%%", 100 * accuracy["test"])
     profile.mkdir()
     rows.to_parquet(profile / "difficulty.parquet", index=False)
@@ -49,7 +50,7 @@ def run(splits: Path, validation: Path, profile: Path, settings: Settings) -> No
         {
             "chains": chains,
             "class_rows": dict(zip(dataset.labels, class_rows.tolist(), strict=True)),
-            "largest_class_share": class_rows.max() / class_rows.sum(),
+            "largest_class_share": class_rows.max() / len(dataset.splits["train"]),
             "hard_share": 1 - accuracy["train"],
             "floor_accuracy": accuracy["test"],
         },

@@ -14,6 +14,7 @@ from sacin.files import read_json, write_json
 from sacin.reporting import tracking
 from sacin.reporting.gate import Challenger
 from sacin.reporting.registry import promote
+from sacin.routing.marks import marks
 from sacin.routing.recording import Recording
 from sacin.runtime.manifest import Manifest
 
@@ -63,7 +64,7 @@ def _challenger(
         results,
         dataset.texts("test"),
         truth=np.array(dataset.splits["test"]["label"].tolist()),
-        predicted=np.array(manifest.labels)[classes],
+        marks=marks(classes, dataset.classes("test")),
         in_train=dataset.occurs_in_train("test"),
     )
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from sacin.config import Settings, changed
-from sacin.data.corpus import read_rows
 from sacin.data.dataset import texts_of
+from sacin.data.labels import check_known, distinct_labels, encode
 from sacin.data.splits import hashed_uniform, text_key
 from sacin.data.trained_on import was_trained_on
 from sacin.errors import SacinError
@@ -20,7 +20,7 @@ from sacin.routing.points import fit_points
 from sacin.runtime.addresses import model_folder
 from sacin.runtime.classifier import load_as_configured
 from sacin.runtime.manifest import Manifest
-from sacin.storage import local_copy
+from sacin.stages.new_rows import read_new_rows
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +37,16 @@ def recalibrate(model: str, data: str, out: Path, given: Settings) -> None:
         raise SacinError("--out must not be inside the model's folder")
     manifest = Manifest.load(source)
     settings = _inherited(manifest, given)
-    rows = _unseen(read_rows(local_copy(data), manifest.text_columns, given.data), source, given)
+    corpus = read_new_rows(data, manifest, given.data, needs_labels=False)
+    rows = corpus.parts["test"]
+    rows = _unseen(rows if corpus.label_columns else rows.drop(columns="label"), source, given)
 
     draws = hashed_uniform(rows["key"], "recalibration")  # copies of a text stay together
     selects = draws < min(_SELECTION_SHARE, _MAX_SELECTION_ROWS / len(rows))
     selection, calibration = rows[selects], rows[~selects]
     if calibration.empty:
         raise SacinError(f"{data} has too few rows to calibrate on")
-    truth = _classes(calibration, manifest.labels)
+    truth = _classes(calibration, manifest)
     log.info("%d rows choose the thresholds, and %d certify them", len(selection), len(calibration))
     record = load_as_configured(source, settings).scheduler.record
     points = fit_points(
@@ -91,16 +93,13 @@ def _unseen(rows: pd.DataFrame, model: Path, settings: Settings) -> pd.DataFrame
     return rows.sample(min(cap, len(rows)), random_state=0)
 
 
-def _classes(rows: pd.DataFrame, labels: list[str]) -> np.ndarray | None:
+def _classes(rows: pd.DataFrame, manifest: Manifest) -> np.ndarray | None:
     if "label" not in rows:
         log.info(
             "no column is plainly the label (data.label_column): the budget is on disagreement"
         )
         return None
-    classes = pd.Index(labels).get_indexer(rows["label"])
+    cells, labels = rows["label"].tolist(), manifest.labels
     # Every point gets such a row wrong, so it would only make the promise look easier to keep.
-    if (classes < 0).any():
-        unknown = rows["label"][classes < 0].iloc[0]
-        known = ", ".join(map(repr, labels[:20]))
-        raise SacinError(f"the model has no label '{unknown}'; it has {known}")
-    return classes
+    check_known(distinct_labels(cells, manifest.multi_label), labels)
+    return encode(cells, labels, manifest.multi_label)

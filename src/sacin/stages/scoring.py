@@ -13,7 +13,7 @@ from pydantic import BaseModel, PositiveInt
 
 from sacin import storage
 from sacin.config import S3Address, Settings
-from sacin.data.columns import named_column, texts_to_predict
+from sacin.data.columns import named_column, shape_for_model, text_getter
 from sacin.data.tables import read_table
 from sacin.errors import SacinError
 from sacin.files import write_json
@@ -83,9 +83,10 @@ def score_shard(work: Plan, shard: int, model: Path, settings: Settings) -> None
             storage.download(piece.source, source)
             if storage.listing(piece.source) != {"": piece.etag}:
                 raise SacinError(f"{piece.source} changed during the run")
-            table = read_table(source, data.encoding, data.column_names)
-            trained_on = classifier.manifest.text_columns
-            texts = list(texts_to_predict(table, data.text_columns, trained_on))
+            table, texts = read_table(source, data), []
+            if table.rows:
+                shape = shape_for_model(table, data.text_columns, classifier.manifest.shape)
+                texts = list(map(text_getter(table, shape), table.rows))
             ids = table.column(named_column(table, job.id_column, "--id-column")) if texts else []
             rows = slice(*(len(ids) * n // piece.slices for n in (piece.index, piece.index + 1)))
             with part.open("w") as file:

@@ -13,7 +13,7 @@ from typing import Any
 from sacin import storage
 from sacin.config import Settings
 from sacin.data.catalog import catalog
-from sacin.errors import SacinError, log_to_standard_error, one_line
+from sacin.errors import SacinError, is_for_the_user, log_to_standard_error, one_line
 from sacin.runtime.addresses import LOCAL_STORE
 from sacin.stages.graph import LAYOUT, STAGES, run_stage
 
@@ -26,7 +26,9 @@ def as_task() -> Iterator[None]:
     log_to_standard_error()
     try:
         yield
-    except (SacinError, OSError) as error:
+    except Exception as error:
+        if not is_for_the_user(error):
+            raise
         sys.exit(one_line(error))
 
 

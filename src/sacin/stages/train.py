@@ -73,7 +73,7 @@ def _chains(trainer: ChainTrainer, sources: dict[str, dict], profile: Path) -> d
         chains["tiny"] = trainer.tiny(sources["tiny"], backbone if design.distil else None)
     if "small" in sources:
         rows = pd.read_parquet(profile / "difficulty.parquet").query("split == 'train'")
-        chains["small"] = trainer.small(sources["small"], is_hard=~rows["correct"].to_numpy())
+        chains["small"] = trainer.small(sources["small"], is_hard=rows["correct"].to_numpy() < 1)
     if backbone and design.serves_backbone:
         chains["backbone"] = backbone
     return chains

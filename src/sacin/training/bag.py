@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from scipy import optimize, sparse, special
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.svm import LinearSVC
 
+from sacin.data.svm import fit_svm
 from sacin.nn.bag import BagNetwork
 from sacin.nn.blueprint import BagBlueprint
+from sacin.routing.scores import as_choices
 from sacin.runtime.tokens import Tokens
 from sacin.training.batches import Examples
 
@@ -24,15 +25,11 @@ def bucket_count(rows: int, classes: int) -> int:
 def fit_bag(blueprint: BagBlueprint, train: Examples, selection: Examples) -> BagNetwork:
     counts = _counts(train.tokens, blueprint.buckets)
     tf_idf = TfidfTransformer(sublinear_tf=True).fit(counts)
-    svm = LinearSVC(C=0.5, random_state=0).fit(tf_idf.transform(counts), train.classes)
-    votes, bias = svm.coef_.T, svm.intercept_
-    if blueprint.classes == 2:  # it gives one margin, the second class's
-        votes, bias = votes * [-0.5, 0.5], bias * [-0.5, 0.5]
-
-    sharpness, known = _USUAL_SHARPNESS, selection.classes < blueprint.classes
-    if known.any():
+    votes, bias = fit_svm(tf_idf.transform(counts), train.classes, blueprint.classes, c=0.5)
+    sharpness = _USUAL_SHARPNESS
+    if len(selection.classes):
         margins = tf_idf.transform(_counts(selection.tokens, blueprint.buckets)) @ votes + bias
-        sharpness = _sharpness(margins[known], selection.classes[known])
+        sharpness = _sharpness(as_choices(margins, train.classes.ndim == 2), selection.classes)
     weights = {
         "embeddings.votes.weight": votes * sharpness,
         "embeddings.rarity": tf_idf.idf_,
@@ -52,9 +49,10 @@ def _counts(tokens: Tokens, buckets: int) -> sparse.csr_matrix:
 
 def _sharpness(margins: np.ndarray, classes: np.ndarray) -> float:
     """The factor that makes probabilities of margins, drawn towards the usual if rows are few."""
+    wanted = classes[..., None] == np.arange(margins.shape[-1])  # none, for an unseen class
 
     def loss(log_ratio: float) -> float:
         log_probs = special.log_softmax(_USUAL_SHARPNESS * np.exp(log_ratio) * margins, -1)
-        return log_ratio**2 - log_probs[np.arange(len(classes)), classes].sum()
+        return log_ratio**2 - log_probs[wanted].sum()
 
     return _USUAL_SHARPNESS * np.exp(optimize.minimize_scalar(loss, bounds=(-5, 5)).x)

@@ -58,6 +58,7 @@ class ChainTrainer:
             exit_unit=True,
             fusion="aoa" if model.aoa else "attention",
             convolution=model.convolution,
+            multi_label=self.dataset.multi_label,
         )
         if design.recipe in ("dual_loss", "joint") and not design.ternary:
             recipe = JointLoss if design.recipe == "joint" else DualLoss
@@ -164,8 +165,11 @@ class ChainTrainer:
         """To train on, and for selection."""
         dataset = self.dataset
         more = dataset.unlabelled_texts if unlabelled else []
-        classes = np.concatenate([dataset.classes("train"), np.full(len(more), -1)])
+        classes = dataset.targets("train")
+        classes = np.concatenate(
+            [classes, np.full_like(classes, -1, shape=(len(more), *classes.shape[1:]))]
+        )
         return (
             Examples(reader(dataset.texts("train") + more), classes),
-            Examples(reader(dataset.texts("selection")), dataset.classes("selection")),
+            Examples(reader(dataset.texts("selection")), dataset.targets("selection")),
         )

@@ -12,9 +12,12 @@ from tqdm import tqdm
 
 from sacin.errors import SacinError
 from sacin.nn.devices import prepare_device
+from sacin.routing.marks import marks
+from sacin.routing.scores import as_choices
 from sacin.training.batches import Examples, TrainingBatch, epoch_batches
 from sacin.training.checkpoint import Checkpoint, TrainingState
 from sacin.training.recipe import Group, Recipe
+from sacin.training.schedule import auto_epochs, rate_factor
 
 _MAX_GRADIENT_NORM = 1.0
 
@@ -68,9 +71,12 @@ class Trainer:
     ) -> list[dict[str, float]]:
         """Train to the end, from the checkpoint if it is this run's. Gives each step's figures."""
         settings, state, lengths = self._settings, self._state, train.tokens.lengths
+        epochs = settings.epochs
+        if epochs == "auto":
+            epochs = auto_epochs(train.classes, settings.batch_size)
         plan = [
             rows
-            for epoch in range(settings.epochs)
+            for epoch in range(epochs)
             for rows in epoch_batches(lengths, settings.batch_size, seed, epoch)
         ]
         checkpoint.restore(state)
@@ -83,9 +89,8 @@ class Trainer:
             for step in range(len(state.history), len(plan)):
                 batch = train.batch(self._own_rows(plan[step]), self._accelerator.device)
                 figures = self._step(batch, rate_factor(step, len(plan), settings.warmup_share))
-                if (step + 1) % (len(plan) // settings.epochs) == 0 and len(selection.classes):
-                    guesses = logits_of(state.recipe, selection, self._accelerator).argmax(-1)
-                    accuracy = figures["selection_accuracy"] = np.mean(guesses == selection.classes)
+                if (step + 1) % (len(plan) // epochs) == 0 and len(selection.classes):
+                    accuracy = figures["selection_accuracy"] = self._accuracy(selection)
                     self._model.train()
                     bar.set_postfix(selection=f"{accuracy:.1%}", refresh=False)
                 state.history.append(figures)
@@ -96,6 +101,11 @@ class Trainer:
         state.history.append(self._step(None, 0.0))
         checkpoint.save(state, finished=True)
         return state.history
+
+    def _accuracy(self, examples: Examples) -> float:
+        logits = logits_of(self._state.recipe, examples, self._accelerator)
+        guesses = as_choices(logits, examples.classes.ndim == 2).argmax(-1)
+        return marks(guesses, examples.classes).mean()
 
     def _own_rows(self, rows: np.ndarray) -> np.ndarray:
         """This process's part of a batch. One with too few rows for all repeats some."""
@@ -130,12 +140,6 @@ def logits_of(recipe: Recipe, examples: Examples, accelerator: Accelerator) -> n
         with accelerator.autocast():
             pieces.append(recipe.logits(examples.batch(rows, accelerator.device)).float().cpu())
     return torch.cat(pieces).numpy()[np.argsort(order)]
-
-
-def rate_factor(step: int, steps: int, warmup_share: float) -> float:
-    """A linear rise over the warm-up, then a linear fall towards zero."""
-    warmup = round(steps * warmup_share)
-    return (step + 1) / warmup if step < warmup else (steps - step) / (steps - warmup)
 
 
 def _progress_bar(tokens_by_step: list[int], done: int, visible: bool) -> tqdm:

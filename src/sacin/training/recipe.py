@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sacin.config import TrainSettings
@@ -47,9 +46,3 @@ class Recipe(nn.Module, ABC):
 
     def restore_memory(self, memory: dict[str, Tensor]) -> None:
         """Takes back what `memory` gave."""
-
-
-def divergence(logits: Tensor, teacher: Tensor) -> Tensor:
-    """KL(teacher ‖ student), the mean over the rows."""
-    student, wanted = logits.float().log_softmax(-1), teacher.detach().float().log_softmax(-1)
-    return F.kl_div(student, wanted, reduction="batchmean", log_target=True)

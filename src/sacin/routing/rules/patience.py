@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from sacin.routing.ladder import Answer
+from sacin.routing.marks import differ
 from sacin.routing.rules import ExitRule
+from sacin.routing.scores import least_sure
 
 
 class Rule(ExitRule):
@@ -14,7 +16,7 @@ class Rule(ExitRule):
 
         The probability only breaks ties, without which most share targets would be out of reach.
         """
-        classes = np.array([answer.log_probs.argmax(-1) for answer in reversed(answers)])
-        in_a_row = np.cumprod(classes == classes[0], axis=0).sum(0)
-        top = np.exp(answers[-1].log_probs.max(-1))
+        latest = answers[-1].log_probs
+        agrees = [~differ(a.log_probs.argmax(-1), latest.argmax(-1)) for a in reversed(answers)]
+        in_a_row, top = np.cumprod(agrees, axis=0).sum(0), np.exp(least_sure(latest).max(-1))
         return 1 / (in_a_row + top.clip(max=1 - 1e-9))

@@ -14,6 +14,7 @@ from sacin.config import TrainSettings
 from sacin.nn.network import Network
 from sacin.training.batches import TrainingBatch
 from sacin.training.complex_rows import ComplexBuffer, ComplexityThreshold, ComplexRows
+from sacin.training.losses import cross_entropy, decisions, for_all_labels, least_sure
 from sacin.training.recipe import Group, Losses, Recipe
 
 _COST_OF_DEPTH = 0.01  # nats for each enhancer layer; with none, β has no reason to be small
@@ -29,7 +30,8 @@ class DualLoss(Recipe):
         """Unless `adaptive`, every row counts as complex."""
         super().__init__(settings)
         self.network, self.adaptive = network, adaptive or not network.enhancer
-        self.threshold = ComplexityThreshold(network.blueprint.classes, settings.complex_share)
+        options = 2 if network.blueprint.multi_label else network.blueprint.classes
+        self.threshold = ComplexityThreshold(options, settings.complex_share)
         self.buffer = ComplexBuffer()  # each process has its own
         self.batch_size = math.ceil(settings.batch_size / processes)
 
@@ -64,14 +66,15 @@ class DualLoss(Recipe):
             for head, state in zip(network.exit_heads, states, strict=False)
         ]
         # An unlabelled row takes the last head's class.
-        classes = torch.where(batch.classes < 0, last.argmax(-1), batch.classes)
+        classes = torch.where(batch.classes < 0, decisions(last, batch.classes), batch.classes)
         terms = self.head_losses(inner, last, batch)
         if network.exit_unit:
             terms["exit_unit_loss"] = _exit_unit_loss(network.exit_unit, states, inner, classes)
         if not network.enhancer:
             return Losses(terms, {})
 
-        is_complex = (self.threshold(last) | (not self.adaptive)) & (batch.classes >= 0)
+        is_complex = self.threshold(least_sure(last, classes)) | (not self.adaptive)
+        is_complex &= for_all_labels(batch.classes >= 0)
         self.buffer.add(ComplexRows(last_state, batch.mask, last, classes).take(is_complex))
         if len(self.buffer) >= self.batch_size:
             terms["loss2"] = self._enhancer_loss()
@@ -82,9 +85,9 @@ class DualLoss(Recipe):
         self, inner: list[Tensor], last: Tensor, batch: TrainingBatch
     ) -> dict[str, Tensor]:
         """From the logits of each inner head and of the last."""
-        terms = {"loss1": F.cross_entropy(last, batch.classes)}
+        terms = {"loss1": cross_entropy(last, batch.classes).mean()}
         if inner:
-            losses = [F.cross_entropy(logits, batch.classes) for logits in inner]
+            losses = [cross_entropy(logits, batch.classes).mean() for logits in inner]
             terms["inner_heads_loss"] = torch.stack(losses).mean()
         return terms
 
@@ -93,9 +96,8 @@ class DualLoss(Recipe):
         assert self.network.enhancer is not None
         rows = self.buffer.pop(self.batch_size)
         corrections, depth_odds = self.network.enhancer(rows.hidden, rows.mask)
-        logits = rows.logits[:, None] + corrections
-        classes = rows.classes[:, None].expand_as(depth_odds)
-        by_depth = F.cross_entropy(logits.mT, classes, reduction="none")
+        losses = [cross_entropy(rows.logits + each, rows.classes) for each in corrections.unbind(1)]
+        by_depth = torch.stack(losses, 1)
         depths = torch.arange(1, by_depth.shape[1] + 1, device=by_depth.device)
         return (depth_odds * (by_depth + _COST_OF_DEPTH * depths)).sum(1).mean()
 
@@ -114,7 +116,7 @@ def _exit_unit_loss(
 ) -> Tensor:
     pairs = zip(states, inner, strict=True)
     odds = torch.stack([unit(state.detach(), logits.detach()) for state, logits in pairs])
-    is_right = torch.stack(inner).argmax(-1) == classes
+    is_right = torch.stack([for_all_labels(decisions(each, classes) == classes) for each in inner])
     return F.binary_cross_entropy_with_logits(odds, is_right.to(odds.dtype))
 
 

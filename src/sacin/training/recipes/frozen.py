@@ -3,11 +3,10 @@
 from typing import Any, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sacin.training.batches import TrainingBatch
-from sacin.training.recipe import divergence
+from sacin.training.losses import cross_entropy, divergence
 from sacin.training.recipes.dual_loss import DualLoss
 
 
@@ -36,11 +35,11 @@ class HeadsFromLabels(DualLoss):
         return {"inner_heads_loss": torch.stack(losses).sum()} if losses else {}
 
     def inner_loss(self, logits: Tensor, last: Tensor, batch: TrainingBatch) -> Tensor:
-        return F.cross_entropy(logits, batch.classes)
+        return cross_entropy(logits, batch.classes).mean()
 
 
 class SelfDistillation(HeadsFromLabels):
     """FastBERT's: the inner heads learn the last head's distribution, and need no labels."""
 
     def inner_loss(self, logits: Tensor, last: Tensor, batch: TrainingBatch) -> Tensor:
-        return divergence(logits, last)
+        return divergence(logits, last, batch.classes)

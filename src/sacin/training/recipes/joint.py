@@ -1,10 +1,10 @@
 """PABEE's recipe: every head trains the encoder, with a weight that grows with its depth."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from sacin.training.batches import TrainingBatch
+from sacin.training.losses import cross_entropy
 from sacin.training.recipes.dual_loss import DualLoss
 
 
@@ -14,6 +14,8 @@ class JointLoss(DualLoss):
     def head_losses(
         self, inner: list[Tensor], last: Tensor, batch: TrainingBatch
     ) -> dict[str, Tensor]:
-        losses = torch.stack([F.cross_entropy(logits, batch.classes) for logits in [*inner, last]])
+        losses = torch.stack(
+            [cross_entropy(logits, batch.classes).mean() for logits in [*inner, last]]
+        )
         depths = torch.arange(1, len(losses) + 1, device=losses.device)
         return {"joint_loss": (depths * losses).sum() / depths.sum()}

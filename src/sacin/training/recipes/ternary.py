@@ -12,7 +12,8 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from sacin.config import TrainSettings
 from sacin.nn.network import Network
 from sacin.training.batches import TrainingBatch
-from sacin.training.recipe import Group, Losses, Recipe, divergence
+from sacin.training.losses import divergence
+from sacin.training.recipe import Group, Losses, Recipe
 
 # Four times a fine-tune's, because a weight changes only when its latent value crosses the cut.
 _RATE_TIMES_SIZE = 0.12
@@ -47,7 +48,7 @@ class TernaryDistillation(Recipe):
         tokens = batch.mask[..., None]
         pairs = batch.mask[:, None, :, None] * batch.mask[:, None, None]
         terms = {
-            "logits_loss": divergence(logits, wanted_logits),
+            "logits_loss": divergence(logits, wanted_logits, batch.classes),
             "hidden_loss": _relative_error(states, wanted_states, tokens),
             "attention_loss": _relative_error(scores, wanted_scores, pairs),
         }

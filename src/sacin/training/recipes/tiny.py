@@ -3,13 +3,13 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from sacin.config import TrainSettings
 from sacin.nn.tiny import TinyNetwork
 from sacin.training.batches import TrainingBatch
-from sacin.training.recipe import Group, Losses, Recipe, divergence
+from sacin.training.losses import cross_entropy, divergence
+from sacin.training.recipe import Group, Losses, Recipe
 
 _MISSPELT_SHARE = 0.2
 _MISSPELLINGS = 64  # drawn for each batch
@@ -44,10 +44,11 @@ class TinyRecipe(Recipe):
         if batch is None:
             return Losses({}, {})
         logits = self.logits(_misspelt(batch))
-        by_row = F.cross_entropy(logits, batch.classes, ignore_index=-1, reduction="none")
-        terms = {"label_loss": by_row.mean()}
+        terms = {"label_loss": cross_entropy(logits, batch.classes).mean()}
         if batch.targets is not None:
-            softened = divergence(logits / _TEMPERATURE, batch.targets / _TEMPERATURE)
+            softened = divergence(
+                logits / _TEMPERATURE, batch.targets / _TEMPERATURE, batch.classes
+            )
             terms["teacher_loss"] = softened * _TEMPERATURE**2
         return Losses(terms, {})
 

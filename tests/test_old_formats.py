@@ -1,10 +1,10 @@
-"""A model folder as version 0.1 wrote it. The names and fields here are that format's, for good."""
+"""A model folder as older versions wrote it. The names and fields here are theirs, for good."""
 
 import shutil
 
 import pytest
 from safetensors.numpy import load_file, save_file
-from toys import make_rows
+from toys import make_rows, write_csv
 
 import sacin
 from sacin.files import read_json, write_json
@@ -37,7 +37,7 @@ def only(fields, *keys):
 
 
 @pytest.mark.parametrize("backend", ["onnx", "torch"])
-def test_it_opens_and_answers_the_same(finished_run, tmp_path, backend):
+def test_format_1_opens_and_answers_the_same(finished_run, tmp_path, backend):
     folder = shutil.copytree(finished_run / "model", tmp_path / "model")
     weights = load_file(folder / "backbone/weights.safetensors")
     names = [*HEADS, *(name for name in weights if name.startswith(ENCODER))]
@@ -56,3 +56,24 @@ def test_it_opens_and_answers_the_same(finished_run, tmp_path, backend):
     old, new = (sacin.load(path, backend=backend) for path in (folder, finished_run / "model"))
     for point in ("paper", "full"):
         assert old.predict(texts, point) == new.predict(texts, point)
+
+
+@pytest.mark.parametrize("backend", ["onnx", "torch"])
+def test_format_2_opens_and_answers_the_same(finished_run, tmp_path, cli, backend):
+    folder = shutil.copytree(finished_run / "model", tmp_path / "model")
+    network, model = read_json(folder / "backbone/network.json"), read_json(folder / "model.json")
+    del network["multi_label"], model["joins_text"], model["label_columns"]
+    model["chains"] = [only(c, "name", "embeddings", "steps", "is_bag") for c in model["chains"]]
+    model["points"] = {
+        n: only(p, "policy", "targets", "promise") for n, p in model["points"].items()
+    }
+    model["provenance"]["settings"]["data"] = {"label_column": "label", "encoding": "utf-8-sig"}
+    write_json(folder / "backbone/network.json", network)
+    write_json(folder / "model.json", model | {"format_version": 2})
+
+    rows = make_rows(100, seed=2)
+    old, new = (sacin.load(path, backend=backend) for path in (folder, finished_run / "model"))
+    for point in ("paper", "fast", "full"):
+        assert old.predict(dict(rows).keys(), point) == new.predict(dict(rows).keys(), point)
+    data = write_csv(tmp_path / "new.csv", rows)
+    assert cli("calibrate", folder, data, "--out", tmp_path / "again")[0] == 0

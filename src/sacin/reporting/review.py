@@ -1,0 +1,62 @@
+"""Rows worth a person's look. The file holds their text, so it is never published."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sacin.data.dataset import Dataset
+from sacin.data.labels import cell_of
+from sacin.data.outputs import spreadsheet_cell
+from sacin.routing.marks import chance_of_truth, marks
+from sacin.routing.recording import Recording
+from sacin.runtime.classifier import Classifier
+from sacin.runtime.predictions import predictions
+
+_ROWS_A_REASON = 100
+_TRAINING_ROWS = 200
+_SURE = 0.8
+_MAX_CHARACTERS = 2000
+
+
+def write_review(
+    path: Path,
+    dataset: Dataset,
+    classifier: Classifier,
+    recordings: dict[str, Recording],
+    floor: pd.DataFrame,
+) -> None:
+    """A label is suspect where the model is sure of another, and the floor misses it too."""
+    full, frames = classifier.manifest.points["full"].policy, []
+    for split, facts in floor.groupby("split"):
+        if split == "train":  # it has learned these, so only those that the floor finds hardest
+            rows = np.argsort(-facts["difficulty"].to_numpy())[:_TRAINING_ROWS]
+            texts = dataset.texts("train")
+            outcome = classifier.scheduler.route([texts[row] for row in rows], full)
+        else:
+            rows, outcome = np.arange(len(facts)), recordings[split].replay(full)
+        truth, answers = dataset.classes(split)[rows], predictions(outcome, classifier.labels)
+        frames.append(
+            dataset.splits[split]
+            .iloc[rows]
+            .assign(
+                split=split,
+                predicted=[cell_of(answer.label) for answer in answers],
+                confidence=[round(answer.confidence, 4) for answer in answers],
+                chance_of_label=chance_of_truth(outcome.log_probs, truth).round(4),
+                both_miss=(marks(outcome.classes, truth) < 1)
+                & (facts["correct"].to_numpy()[rows] < 1),
+            )
+        )
+    table = pd.concat(frames, ignore_index=True)
+    is_suspect = table["both_miss"] & (table["chance_of_label"] <= 1 - _SURE)
+    chosen = [
+        table[is_suspect]
+        .nsmallest(_ROWS_A_REASON, "chance_of_label")
+        .assign(reason="suspect label"),
+        table[~is_suspect].nsmallest(_ROWS_A_REASON, "confidence").assign(reason="hard"),
+    ]
+    columns = ["reason", "split", "label", "predicted", "confidence", "chance_of_label"]
+    review = pd.concat(chosen)[[*columns, *table.filter(like="text")]]
+    review = review.map(lambda cell: spreadsheet_cell(cell)[:_MAX_CHARACTERS])
+    review.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")  # as Excel wants

@@ -1,0 +1,46 @@
+"""What Prometheus scrapes."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from sacin.routing.ladder import all_steps
+from sacin.runtime.manifest import Manifest
+from sacin.runtime.predictions import Prediction
+
+_RECENT_TEXTS = 2000
+
+
+class Metrics:
+    def __init__(self, manifest: Manifest, queued: Callable[[], int]) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        counter = partial(Counter, namespace="sacin", registry=registry)
+        gauge = partial(Gauge, namespace="sacin", registry=registry)
+        self.requests = counter("requests", "Answers to /predict.", ["status"])
+        self.seconds = Histogram("sacin_request_seconds", "Time to answer.", registry=registry)
+        gauge("queued_texts", "Texts that wait, or are being run.").set_function(queued)
+
+        by_route = ["point", "route"]
+        self._texts = counter("predictions", "Texts answered.", by_route)
+        live = gauge("route_share", f"Of the last {_RECENT_TEXTS} texts.", by_route)
+        calibrated = gauge("calibrated_route_share", "Of the calibration rows.", by_route)
+        self._recent = {name: deque[str](maxlen=_RECENT_TEXTS) for name in manifest.points}
+        for name, point in manifest.points.items():
+            for route in dict.fromkeys(step.route for step in all_steps(manifest.chains)):
+                live.labels(name, route).set_function(partial(self._share, name, route))
+            shares = point.shares or {route: aim.share for route, aim in point.targets.items()}
+            for route_name, share in shares.items():
+                calibrated.labels(name, route_name).set(share)
+
+    def count(self, point: str, predictions: list[Prediction]) -> None:
+        routes = [prediction.route for prediction in predictions]
+        self._recent[point].extend(routes)
+        for route in set(routes):
+            self._texts.labels(point, route).inc(routes.count(route))
+
+    def _share(self, point: str, route: str) -> float:
+        recent = self._recent[point]
+        return recent.count(route) / len(recent) if recent else float("nan")

@@ -1,0 +1,58 @@
+"""Reading a file for a finished model, and `sacin evaluate`, which scores the model on it."""
+
+from typing import Any
+
+from sacin.config import DataSettings, Settings
+from sacin.data.corpus import Corpus, read_rows
+from sacin.data.dataset import texts_of
+from sacin.data.labels import check_known, distinct_labels, encode
+from sacin.data.splits import text_key
+from sacin.data.trained_on import was_trained_on
+from sacin.errors import SacinError
+from sacin.reporting.metrics import ScoredRows, point_metrics
+from sacin.routing.marks import memberships
+from sacin.runtime.addresses import model_folder
+from sacin.runtime.classifier import load_to_serve
+from sacin.runtime.manifest import Manifest
+from sacin.storage import local_copy
+
+
+def read_new_rows(data: str, model: Manifest, settings: DataSettings, needs_labels: bool) -> Corpus:
+    if needs_labels or settings.labels == "required":
+        settings = settings.model_copy(
+            update={"labels": "required" if needs_labels else "optional"}
+        )
+    return read_rows(
+        local_copy(data), model.shape, model.label_columns, model.multi_label, settings
+    )
+
+
+def evaluate(model: str, data: str, point: str | None, settings: Settings) -> dict[str, Any]:
+    """As `metrics.json`, less the floor and the timing."""
+    folder = model_folder(model)
+    classifier = load_to_serve(folder, settings)
+    manifest, multi_label = classifier.manifest, classifier.manifest.multi_label
+    names = list(manifest.points) if point is None else [classifier.point_name(point)]
+    corpus = read_new_rows(data, manifest, settings.data, needs_labels=True)
+    rows = corpus.parts["test"].query("label != ''")
+    corpus.left_out["no label"] = len(corpus.parts["test"]) - len(rows)
+    if rows.empty:
+        raise SacinError(f"no row of {data} has a label")
+
+    cells, texts = rows["label"].tolist(), texts_of(rows)
+    unknown = sorted({*distinct_labels(cells, multi_label)} - {*manifest.labels})
+    labels = manifest.labels + unknown
+    truth = encode(cells, labels, multi_label)
+    is_unknown = memberships(truth, len(labels))[:, len(manifest.labels) :].any(1)
+    check_known(unknown if is_unknown.mean() > 0.5 else [], manifest.labels)  # as for other names
+    in_train = was_trained_on(folder, map(text_key, texts))
+    scored = ScoredRows(classifier.scheduler.record(texts), truth, in_train, labels)
+    return {
+        "dataset": corpus.name,
+        "multi_label": multi_label,
+        "rows": len(rows),
+        "left_out": dict(+corpus.left_out),
+        "rows_in_train": int(in_train.sum()),
+        "rows_with_unknown_labels": int(is_unknown.sum()),
+        "points": {name: point_metrics(manifest.points[name], scored) for name in names},
+    }

@@ -1,0 +1,163 @@
+import json
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import requests
+from prometheus_client.parser import text_string_to_metric_families
+from servers import sacin_server
+from toys import MARKER, make_rows
+
+from sacin.serving.pool import Kind, Pool, QueueFullError
+
+KEY = {"Authorization": "Bearer open sesame"}
+TEXTS = [text for text, _ in make_rows(300, seed=4)]
+FAST = Kind("fast")
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory):
+    return tmp_path_factory.mktemp("server")
+
+
+@pytest.fixture(scope="module")
+def address(finished_run, logs):
+    limits = ["--set=serve.max_texts=500", "--set=serve.max_body_bytes=100000"]
+    with sacin_server(finished_run / "model", logs, *limits, SACIN_API_KEY="open sesame") as server:
+        yield server[0]
+
+
+def post(address, **body):
+    return requests.post(f"{address}/predict", json=body, headers=KEY, timeout=60)
+
+
+def scraped(address):
+    families = text_string_to_metric_families(requests.get(f"{address}/metrics", headers=KEY).text)
+    return {(s.name, *sorted(s.labels.values())): s.value for f in families for s in f.samples}
+
+
+def test_each_of_many_clients_gets_its_own_answers(address, classifier):
+    questions = [([text], ("full", "fast")[n % 2]) for n, text in enumerate(TEXTS)]
+    questions.insert(50, (TEXTS, "full"))
+    with ThreadPoolExecutor(32) as clients:
+        replies = list(
+            clients.map(lambda q: post(address, texts=q[0], point=q[1]).json(), questions)
+        )
+    for (texts, point), reply in zip(questions, replies, strict=True):
+        assert (reply["model"].partition("@")[0], reply["point"]) == ("toy.csv", point)
+        for row, expected in zip(
+            reply["predictions"], classifier.predict(texts, point), strict=True
+        ):
+            assert row.pop("probabilities") == pytest.approx(expected.probabilities, abs=1e-4)
+            assert row == pytest.approx(expected.row(), abs=1e-4)
+
+
+def test_route_shares_stand_beside_the_calibrated_ones(address):
+    routes = [row["route"] for row in post(address, texts=TEXTS).json()["predictions"]]
+    metrics = scraped(address)
+    assert metrics["sacin_route_share", "exit", "paper"] == routes.count("exit") / len(TEXTS)
+    assert 0.20 <= metrics["sacin_calibrated_route_share", "exit", "paper"] <= 0.25
+    assert metrics["sacin_queued_texts",] == 0
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "words"),
+    [
+        ({"texts": MARKER}, 422, "body.texts"),
+        ({"texts": [MARKER, None]}, 422, "body.texts.1"),
+        ({"texts": [[MARKER, "b"]]}, 422, "takes a string"),
+        ({"texts": [MARKER], "piont": "fast"}, 422, "piont"),
+        ({"texts": [MARKER], "point": "slow"}, 422, "paper, fast, full"),
+        ({"texts": [MARKER] * 501}, 422, "serve.max_texts"),
+        ({"texts": [MARKER * 20_000]}, 413, "Too Large"),
+        ({"texts": ["", "\0", "\ud800"]}, 200, "predictions"),
+        ({"texts": []}, 200, '"predictions": []'),
+    ],
+)
+def test_odd_requests_get_the_cause_and_no_text_is_repeated(address, logs, body, status, words):
+    reply = post(address, **body)
+    assert (reply.status_code, words in reply.text) == (status, True)
+    assert MARKER not in reply.text + "".join(log.read_text() for log in logs.iterdir())
+
+
+def test_a_body_with_no_stated_length_is_limited_too(address):
+    pieces, headers = (b" " * 10_000 for _ in range(20)), KEY | {"Content-Type": "application/json"}
+    assert requests.post(f"{address}/predict", pieces, headers=headers).status_code == 413
+
+
+def test_only_health_and_the_pages_need_no_key(address):
+    statuses = {
+        path: requests.get(address + path, headers={"Authorization": "Bearer wrong"}).status_code
+        for path in ("/", "/health", "/docs", "/model", "/metrics")
+    }
+    assert list(statuses.values()) == [200, 200, 200, 401, 401]
+    assert requests.post(f"{address}/predict", json={"texts": []}).status_code == 401
+    assert "/predict" in requests.get(f"{address}/openapi.json").json()["paths"]
+
+
+def test_it_sheds_load_and_finishes_what_it_took_on_sigterm(finished_run, tmp_path):
+    limits = ["--set=serve.max_queue=1000", "--set=serve.max_texts=20000", "--set=threads=1"]
+    with sacin_server(finished_run / "model", tmp_path, *limits) as (address, process):
+        with ThreadPoolExecutor(1) as client:
+            bulk = client.submit(post, address, texts=["spy " * 60] * 8000)
+            while not scraped(address)["sacin_queued_texts",] and not bulk.done():
+                time.sleep(0.01)
+            refused = post(address, texts=TEXTS)
+            process.send_signal(signal.SIGTERM)
+        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+        assert len(json.loads(bulk.result().text)["predictions"]) == 8000
+        assert process.wait(30) == 0
+
+
+class Held:
+    """A model that starts on its first batch, and then waits to be let go."""
+
+    def __init__(self, max_queue=10_000):
+        self.batches, self._started, self.go = [], threading.Event(), threading.Event()
+        self.pool = Pool(self._predict, 1, max_queue)
+        self.pool.submit(["first"], FAST)
+        self._started.wait()
+
+    def _predict(self, texts, kind):
+        self._started.set()
+        self.go.wait()
+        self.batches.append(texts)
+        if "bad" in texts:
+            raise ValueError
+        return [text.upper() for text in texts]
+
+
+def test_single_texts_share_a_batch_and_pass_bulk_requests():
+    held = Held()
+    bulks = [held.pool.submit([letter * 500] * 100, FAST) for letter in "xyz"]
+    singles = [held.pool.submit([letter], FAST) for letter in "abc"]
+    held.go.set()
+    assert [bulk.result(30) for bulk in bulks] == [[letter * 500] * 100 for letter in "XYZ"]
+    assert [single.result(30) for single in singles] == [["A"], ["B"], ["C"]]
+    assert ["a", "b", "c"] in held.batches[:3]
+
+
+def test_a_bad_text_fails_only_its_own_request():
+    held = Held()
+    good, bad, bulk = (
+        held.pool.submit(t, FAST) for t in (["a"], ["bad"], ["bad", *["x" * 500] * 50])
+    )
+    held.go.set()
+    assert good.result(30) == ["A"]
+    assert [type(request.exception(30)) for request in (bad, bulk)] == [ValueError] * 2
+    assert (held.pool.submit(["b"], FAST).result(30), held.pool.queued) == (["B"], 0)
+
+
+def test_bulk_requests_cannot_fill_the_queue_and_it_recovers():
+    held = Held(max_queue=100)
+    bulk = held.pool.submit(["x"] * 89, FAST)
+    with pytest.raises(QueueFullError):
+        held.pool.submit(["x"] * 2, FAST)
+    singles = [held.pool.submit(["a"], FAST) for _ in range(10)]
+    with pytest.raises(QueueFullError):
+        held.pool.submit(["a"], FAST)
+    held.go.set()
+    assert all(request.result(30) for request in (bulk, *singles))
+    assert held.pool.submit(["x"] * 89, FAST).result(30) == ["X"] * 89
