@@ -51,6 +51,7 @@ stages:
         - src/sacin/stages/profile.py
         - src/sacin/data/dataset.py
         - src/sacin/data/floor.py
+        - src/sacin/data/labels.py
         - src/sacin/data/profile.py
         - src/sacin/data/svm.py
         - src/sacin/methods.py
@@ -128,6 +129,7 @@ stages:
         - out/${item}/exported
         - out/${item}/logits
         - src/sacin/stages/calibrate.py
+        - src/sacin/stages/recorded.py
         - src/sacin/data/dataset.py
         - src/sacin/methods.py
         - src/sacin/routing
@@ -147,6 +149,7 @@ stages:
         - out/${item}/logits
         - out/${item}/model
         - src/sacin/stages/evaluate.py
+        - src/sacin/stages/recorded.py
         - src/sacin/data/dataset.py
         - src/sacin/reporting
         - src/sacin/routing
@@ -173,6 +176,7 @@ stages:
         - out/${item}/plots
         - out/${item}/report.html
         - src/sacin/stages/publish.py
+        - src/sacin/stages/recorded.py
         - src/sacin/data/dataset.py
         - src/sacin/reporting/gate.py
         - src/sacin/reporting/pyfunc.py

@@ -6,8 +6,9 @@
 # weibo, weibo_no_tags, book_review, lcqmc
 datasets: [movie_reviews]
 
-# sacin, deebert, fastbert, pabee, berxit, cascadebert, ternarybert, prado or pqrnn. It chooses
-# each setting below that is marked *, unless you set that one too; see docs/methods.md.
+# sacin, deebert, fastbert, pabee, berxit, cascadebert, ternarybert, prado or pqrnn, which train
+# (docs/methods.md); or accelerate, for a model.backbone that is a finished classifier
+# (docs/accelerate.md). It chooses each setting below that is marked *, unless you set that one too.
 method: sacin
 seed: 0         # initial weights, batch order and dropout
 threads: null   # null: the CPUs that the process may use
@@ -22,7 +23,7 @@ data:
   join_text: null         # into one text; null: two that you name are a pair, and more are joined
   label_column: null      # or several, each of which marks one label with 1 or 0
   label_separator: auto   # between a row's labels, such as ";"; none: each cell is one label
-  labels: required        # or optional, or ignored; training needs them
+  labels: null            # * required, optional or ignored; training needs them
   group_column: null      # rows with the same value stay in one split
   column_names: null      # names for a table that has no header
   format: auto            # or csv, tsv, excel, json, parquet or lines
@@ -80,7 +81,7 @@ train:
   phase_cache: null       # a folder that keeps finished phases, for other runs that have the same
 
 export:
-  min_agreement: 0.985    # of int8 with fp32; clearly under it, the worst layers stay in fp32
+  min_agreement: null     # * 0.985, of int8 with fp32; clearly under it, the worst layers stay in fp32
 
 calibrate:
   # * window, entropy, top_probability, margin, patience, mean, learned, or none for no exits
@@ -90,11 +91,11 @@ calibrate:
   enhance_share: [0.05, 0.10]   # of all rows; T2 aims at the middle
   window: 2                     # heads whose entropies the window rule sums (lambda)
   # The fast point is the cheapest that is certified to keep this promise against `full`.
-  budget: 0.01                  # 0.01 is one point
-  measure: accuracy             # lost; or disagreement, which needs no labels
+  budget: null                  # * 0.01, which is one point
+  measure: null                 # * accuracy lost; or disagreement, which needs no labels
   confidence: 0.9
   recall_budget: {}             # further budgets, on the recall of classes: {"fraud": 0.02}
-  default_point: paper          # or fast, or full
+  default_point: null           # * paper, fast or full
 
 publish:
   experiment: sacin       # in MLflow
@@ -108,6 +109,7 @@ serve:
   max_body_bytes: 8388608
   max_texts: 2048         # in one request
   max_queue: 8192         # texts that wait
+  audit_share: 0.0        # of texts, which also take `full`, to measure the disagreement
 
 # For `python -m pipelines` alone; see docs/kubeflow.md.
 cluster:

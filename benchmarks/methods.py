@@ -15,7 +15,7 @@ import numpy as np
 import sacin
 from sacin.data.dataset import Dataset
 from sacin.files import read_json
-from sacin.methods import METHODS
+from sacin.methods import TRAINING_METHODS
 from sacin.reporting.curves import depth_sweep, fixed_depths, thresholds
 from sacin.reporting.statistics import paired_difference, proportion
 from sacin.reporting.timing import interleaved_seconds, sample_rows
@@ -27,7 +27,7 @@ from sacin.routing.recording import Recording
 from methods_plot import draw
 from runs import finished_run, print_table, save, settings_of, study_parser
 
-VARIANTS = {method: [f"method={method}"] for method in METHODS} | {
+VARIANTS = {method: [f"method={method}"] for method in TRAINING_METHODS} | {
     "pqrnn distilled": ["method=pqrnn", "train.distil=true"],
     "sacin behind prado": ["method=sacin", "model.tiny=prado"],
 }

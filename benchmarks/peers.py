@@ -31,14 +31,20 @@ def convert(backbone: Path, dataset: Dataset, folder: Path) -> None:
     with staged(folder) as partial, warnings.catch_warnings(action="ignore"):
         partial.mkdir()
         paths = {name: partial / file for name, file in sides.FILES.items()}
-        exported = _export(model, partial / "fp32.onnx")
-        _onnx_runtime(model, exported, paths[sides.ORT], fuse_norms=True)
-        _onnx_runtime(model, exported, paths[sides.ORT_TUNED], fuse_norms=False)
+        exported = convert_for_onnx_runtime(model, partial)
         _openvino(exported, Subwords.load(backbone), dataset.texts("train"), paths[sides.OPENVINO])
         _ctranslate2(model, backbone, paths[sides.CTRANSLATE2])
         _fasttext(dataset, paths[sides.FASTTEXT])
         exported.unlink()
     logging.disable(logging.NOTSET)
+
+
+def convert_for_onnx_runtime(model: PlainClassifier, folder: Path) -> Path:
+    """Gives the fp32 graph that it started from."""
+    exported = _export(model, folder / "fp32.onnx")
+    for name in (sides.ORT, sides.ORT_TUNED):
+        _onnx_runtime(model, exported, folder / sides.FILES[name], fuse_norms=name == sides.ORT)
+    return exported
 
 
 def _export(model: PlainClassifier, path: Path) -> Path:

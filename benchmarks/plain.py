@@ -1,4 +1,4 @@
-"""A trained BERT backbone and its last head, put back together as transformers runs them."""
+"""A trained backbone and its last head, put back together as transformers runs them."""
 
 from pathlib import Path
 
@@ -12,15 +12,18 @@ class PlainClassifier(nn.Module):
     def __init__(self, backbone: Path, attention: str) -> None:
         super().__init__()
         network = load_network(backbone, attention)
-        if network.config.model_type != "bert":
-            raise SystemExit(f"the peers take BERT encoders, and not {network.config.model_type}")
-        self.encoder = AutoModel.from_config(network.config)
+        family, layers = network.config.model_type, {"bert": "encoder", "distilbert": "transformer"}
+        if family not in layers:
+            raise SystemExit(f"the peers take BERT and DistilBERT encoders, and not {family}")
+        self.encoder, self.has_segments = AutoModel.from_config(network.config), family == "bert"
         self.encoder.embeddings = network.embeddings.inner
-        self.encoder.encoder.layer = nn.ModuleList(block.inner for block in network.blocks)
+        stack = self.encoder.get_submodule(layers[family])
+        stack.layer = nn.ModuleList(block.inner for block in network.blocks)
         self.head = network.last_head
         self.eval()
 
     def forward(self, ids: Tensor, segments: Tensor, mask: Tensor) -> Tensor:
-        output = self.encoder(input_ids=ids, token_type_ids=segments, attention_mask=mask)
+        more = {"token_type_ids": segments} if self.has_segments else {}
+        output = self.encoder(input_ids=ids, attention_mask=mask, **more)
         hidden = output.last_hidden_state
         return self.head(hidden, mask.to(hidden.dtype))

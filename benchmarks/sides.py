@@ -87,8 +87,10 @@ class Side(NamedTuple):
         return sum(path.stat().st_size for path in paths)
 
 
-def feed(padded: Padded, dtype: type = np.int64) -> dict[str, np.ndarray]:
-    return {name: getattr(padded, name).astype(dtype) for name in INPUTS}
+def feed(
+    padded: Padded, dtype: type = np.int64, names: Sequence[str] = INPUTS
+) -> dict[str, np.ndarray]:
+    return {name: getattr(padded, name).astype(dtype) for name in names}
 
 
 def spaced(text: Text) -> str:
@@ -126,7 +128,8 @@ def _onnx_runtime(side: Side) -> Forward:
     disabled = ["SkipLayerNormFusion"] * (side.name == ORT_TUNED)
     session = _session(side.path, side.threads // side.workers, disabled)
     dtype = np.int32 if "32" in session.get_inputs()[0].type else np.int64
-    return lambda padded: session.run(None, feed(padded, dtype))[0]
+    names = [node.name for node in session.get_inputs()]  # DistilBERT's has no segments
+    return lambda padded: session.run(None, feed(padded, dtype, names))[0]
 
 
 def _ctranslate2(side: Side) -> Forward:

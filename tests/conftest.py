@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -54,7 +55,8 @@ def cli(capsys):
         status = main([str(argument) for argument in arguments])
         return status, *capsys.readouterr()
 
-    return run
+    yield run
+    logging.getLogger("sacin").handlers.clear()  # they write to this test's capture
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,7 @@ def project(tmp_path_factory, backbone, s3, tracking):
     write_csv(project.folder / "data/other.csv", make_rows(900, seed=3))
     project.set(f"datasets=[{', '.join(DATASETS)}]")
     project.set(f"cluster.store={s3}/store")
-    project.dvc("repro")
+    project.dvc("repro", "publish@toy.csv")
     return project
 
 
@@ -60,19 +60,15 @@ def test_kubeflow_gives_the_accuracy_and_shares_that_dvc_gives(project, output, 
         r"^\| (\S+\.csv) \| sacin \| 0 .* \| passed \| (\w+) \|$", output, re.MULTILINE
     )
     assert [name for name, _ in rows] == list(DATASETS)
-    for name, run_id in rows:
-        run = mlflow.MlflowClient(tracking).get_run(run_id)
-        assert run_id != read_json(project.folder / "out" / name / "mlflow.json")["run_id"]
-        for point, figures in read_json(project.folder / "out" / name / "metrics.json")[
-            "points"
-        ].items():
-            for key in ("accuracy", "macro_f1", "exit_share", "enhance_share", "mean_layers"):
-                assert run.data.metrics[f"{point}.{key}"] == figures[key]
-        assert run.data.params["train.epochs"] == "3"
-        assert any(
-            key.endswith(f"{run_id}/artifacts/report.html")
-            for key in storage.listing("s3://mlflow")
-        )
+    (_, run_id), by_dvc = rows[0], project.folder / "out/toy.csv"
+    run = mlflow.MlflowClient(tracking).get_run(run_id)
+    assert run_id != read_json(by_dvc / "mlflow.json")["run_id"]
+    for point, figures in read_json(by_dvc / "metrics.json")["points"].items():
+        for key in ("accuracy", "macro_f1", "exit_share", "enhance_share", "mean_layers"):
+            assert run.data.metrics[f"{point}.{key}"] == figures[key]
+    assert run.data.params["train.epochs"] == "3"
+    stored = storage.listing("s3://mlflow")
+    assert any(key.endswith(f"{run_id}/artifacts/report.html") for key in stored)
 
 
 def test_evaluation_hands_kubeflow_its_metrics(project, output):

@@ -8,7 +8,7 @@ from toys import SMALL, make_checkpoint, make_rows, write_csv
 import sacin
 from sacin.data.dataset import Dataset
 from sacin.files import read_json
-from sacin.methods import METHODS
+from sacin.methods import TRAINING_METHODS
 from sacin.nn.families import ARCHITECTURES
 from sacin.nn.saved import load_network
 
@@ -22,7 +22,7 @@ ROUTES = {
 }
 # Family, settings, and the routes that rows must take.
 CASES = [
-    *(("bert", f"method={name}", ROUTES.get(name, {"exit", "full"})) for name in METHODS),
+    *(("bert", f"method={name}", ROUTES.get(name, {"exit", "full"})) for name in TRAINING_METHODS),
     *((family, "method=sacin", PAPER) for family in ARCHITECTURES if family != "bert"),
     ("bert", "method=deebert model.enhancer=true calibrate.rule=mean", PAPER),
     ("bert", "method=pabee model.enhancer=true calibrate.recall_budget.<b>$x$</b>=0.2", PAPER),
@@ -127,6 +127,8 @@ def test_prado_learns_chinese_pairs_with_no_encoder_in_250_kb(run, workplace):
     ("choices", "reason"),
     [
         ("method=prado model.enhancer=true", "serves no encoder"),
+        ("method=accelerate model.enhancer=true", "keeps the checkpoint as it is"),
+        ("data.labels=ignored", "needs labels"),
         ("method=prado model.tiny=pqrnn", "is a tiny model alone"),
         ("method=cascadebert calibrate.rule=patience", "reads inner heads"),
         ("method=deebert model.exit_heads=none", "trains inner heads"),

@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
@@ -25,6 +26,7 @@ def logs(tmp_path_factory):
 @pytest.fixture(scope="module")
 def address(finished_run, logs):
     limits = ["--set=serve.max_texts=500", "--set=serve.max_body_bytes=100000"]
+    limits += ["--set=serve.audit_share=1"]
     with sacin_server(finished_run / "model", logs, *limits, SACIN_API_KEY="open sesame") as server:
         yield server[0]
 
@@ -59,7 +61,21 @@ def test_route_shares_stand_beside_the_calibrated_ones(address):
     metrics = scraped(address)
     assert metrics["sacin_route_share", "exit", "paper"] == routes.count("exit") / len(TEXTS)
     assert 0.20 <= metrics["sacin_calibrated_route_share", "exit", "paper"] <= 0.25
-    assert metrics["sacin_queued_texts",] == 0
+
+
+def test_the_audit_counts_the_answers_that_full_would_not_give(address, classifier):
+    def settled():
+        while (metrics := scraped(address))["sacin_queued_texts",]:
+            time.sleep(0.01)
+        names = ("sacin_audited_total", "sacin_audit_disagreements_total")
+        return np.array([metrics.get((name, "fast"), 0) for name in names])
+
+    texts = [*TEXTS, *(f"{a} {b}" for a in ("spy", "tag") for b in ("void", "blank", "bold"))]
+    fast, full = (classifier.predict(texts, point) for point in ("fast", "full"))
+    differing, before = sum(a.label != b.label for a, b in zip(fast, full, strict=True)), settled()
+    post(address, texts=texts, point="fast")
+    assert (settled() - before).tolist() == [len(texts), differing]
+    assert differing
 
 
 @pytest.mark.parametrize(

@@ -155,6 +155,7 @@ def test_settings_settle_what_a_file_does_not_say(tmp_path):
             workbook(A=[["text", "label"]], B=[["text", "label"]]),
             "data.sheet.*'A', 'B'",
         ),
+        ("spoilt.csv", "text,label\n我的订单,a\n".encode() + b"\xff,b\n", "not utf-8"),
         ("slides.pptx", b"PK", "must end in"),
         (
             "unclear.csv",
@@ -217,6 +218,7 @@ def test_json_values_that_span_lines_are_whole_in_a_large_file(tmp_path):
         ("cp1252", ["plain"] * 60_000 + ["Die Größe stimmt nicht, bitte zurückschicken"]),
         ("cp1252", ["café"]),
         ("gbk", ["我的订单还没有发货", "发票抬头写错了"]),
+        ("gbk", ["an ordinary line of English"] * 50 + ["我的订单还没有发货"]),
         ("big5", ["我的訂單還沒有發貨", "請問如何申請退款"]),
         ("cp1251", ["Мой заказ не пришёл", "Верните деньги"]),
         ("utf-8", ["a\0b", "é"]),

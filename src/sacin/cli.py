@@ -36,7 +36,10 @@ def dispatch(options: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the console's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        settings = load_settings(options.params, options.set)
+        given = options.set
+        if checkpoint := getattr(options, "checkpoint", None):
+            given = [*given, "method=accelerate", f"model.backbone={json.dumps(checkpoint)}"]
+        settings = load_settings(options.params, given)
         check_method(settings)
         options.command(options, settings)
     except BrokenPipeError:
@@ -147,18 +150,25 @@ def settings_options(params: Path | None = None) -> argparse.ArgumentParser:
 def _parser() -> argparse.ArgumentParser:
     settings = settings_options()
     data = argparse.ArgumentParser(add_help=False)
-    data.add_argument("data", metavar="DATA", help="a catalog name or a file of labelled texts")
+    data.add_argument("data", metavar="DATA", help="a catalog name, or a file of texts")
     data.add_argument("--test", metavar="FILE", help="the test split, in place of any other")
 
     parser = argparse.ArgumentParser(prog="sacin", description="Sample-adaptive text classifiers.")
     parser.add_argument("--version", action="version", version=version("sacin"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    run = commands.add_parser("run", parents=[data, settings], help="train, calibrate and report")
-    run.add_argument(
+    out = argparse.ArgumentParser(add_help=False, parents=[data, settings])
+    out.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="gets model/ and the report"
     )
-    run.set_defaults(command=_run)
+    out.set_defaults(command=_run)
+    commands.add_parser("run", parents=[out], help="train, calibrate and report")
+
+    checkpoint = argparse.ArgumentParser(add_help=False)
+    checkpoint.add_argument("checkpoint", metavar="CHECKPOINT", help="a hub name, or a folder")
+    commands.add_parser(
+        "accelerate", parents=[checkpoint, out], help="speed up a fine-tuned classifier, from texts"
+    )
 
     inspect = commands.add_parser("inspect", parents=[data, settings], help="read and check data")
     inspect.add_argument("--json", action="store_true", help="print JSON")

@@ -1,7 +1,8 @@
 """Typed settings. `params.yaml` explains each one."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -54,6 +55,7 @@ Method = Literal[
     "ternarybert",
     "prado",
     "pqrnn",
+    "accelerate",
 ]
 RecipeName = Literal["dual_loss", "two_stage", "self_distillation", "joint"]
 HeadKind = Literal["aoa", "attention", "linear"]
@@ -75,7 +77,7 @@ class Section(BaseModel):
                 raise ValueError(
                     f"unknown key '{key}' (try: {', '.join(close or cls.model_fields)})"
                 )
-        return values
+        return {} if values is None else values  # a section whose keys are all commented out
 
 
 class DataSettings(Section):
@@ -176,6 +178,7 @@ class ServeSettings(Section):
     max_body_bytes: PositiveInt = 8 * 2**20
     max_texts: PositiveInt = 2048
     max_queue: PositiveInt = 8192
+    audit_share: Share = 0.0
 
 
 class ClusterSettings(Section):
@@ -213,6 +216,38 @@ class Settings(Section):
     publish: PublishSettings = PublishSettings()
     serve: ServeSettings = ServeSettings()
     cluster: ClusterSettings = ClusterSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_by_method(cls, given: Any) -> Any:
+        """Here, because a Kubeflow task that needs one of these is not told the method."""
+        if not isinstance(given, dict):
+            return given
+        values, accelerates = deepcopy(given), given.get("method") == "accelerate"
+        for (name, key), for_accelerate in _BY_METHOD.items():
+            section = values.setdefault(name, {}) if accelerates else values.get(name)
+            if not isinstance(section, dict) or section.get(key) is not None:
+                continue
+            if accelerates:
+                section[key] = for_accelerate(values)
+            elif key in section:
+                section[key] = getattr(cls.model_fields[name].default, key)
+        return values
+
+
+def _leave_half_the_budget(values: dict[str, Any]) -> float:
+    budget = values["calibrate"].get("budget") if isinstance(values["calibrate"], dict) else None
+    return 1 - budget / 2 if isinstance(budget, float) and 0 < budget < 1 else 1
+
+
+# What null means under the method `accelerate`. Under the others it is the default.
+_BY_METHOD: dict[tuple[str, str], Callable[[dict[str, Any]], Any]] = {
+    ("data", "labels"): lambda _: "optional",
+    ("calibrate", "budget"): lambda _: 0.02,
+    ("calibrate", "measure"): lambda _: "disagreement",
+    ("calibrate", "default_point"): lambda _: "fast",
+    ("export", "min_agreement"): _leave_half_the_budget,
+}
 
 
 def load_settings(params: Path | None = None, overrides: Sequence[str] = ()) -> Settings:

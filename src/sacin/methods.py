@@ -13,7 +13,7 @@ class Design:
     """The settings of the same names, with each null replaced by the method's choice."""
 
     recipe: RecipeName = "dual_loss"
-    head: HeadKind = "linear"
+    head: HeadKind | Literal["own"] = "linear"  # own: a fine-tuned checkpoint's
     exit_heads: HeadKind | Literal["none"] = "none"
     enhancer: bool = False
     ternary: bool = False
@@ -28,11 +28,15 @@ class Design:
         return self.tiny in ("prado", "pqrnn") and self.distil
 
     @property
+    def keeps_checkpoint(self) -> bool:
+        return self.head == "own"
+
+    @property
     def trains_backbone(self) -> bool:
         return self.serves_backbone or self.distils_tiny
 
 
-METHODS: dict[Method, Design] = {
+TRAINING_METHODS: dict[Method, Design] = {
     "sacin": Design(head="aoa", exit_heads="aoa", enhancer=True, tiny="ngrams", rule="window"),
     "deebert": Design("two_stage", exit_heads="linear"),
     "fastbert": Design("self_distillation", exit_heads="attention"),
@@ -43,6 +47,7 @@ METHODS: dict[Method, Design] = {
     "prado": Design(tiny="prado", distil=False, serves_backbone=False),
     "pqrnn": Design(tiny="pqrnn", distil=False, serves_backbone=False),
 }
+_ACCELERATE = Design("self_distillation", head="own", exit_heads="aoa", tiny="ngrams")
 
 
 def design_of(settings: Settings) -> Design:
@@ -54,7 +59,7 @@ def design_of(settings: Settings) -> Design:
         **settings.train.model_dump(include={"recipe", "distil"}, exclude_none=True),
         **settings.calibrate.model_dump(include={"rule"}, exclude_none=True),
     }
-    design = replace(METHODS[settings.method], **chosen)
+    design = replace(TRAINING_METHODS.get(settings.method, _ACCELERATE), **chosen)
     if not settings.model.aoa:
         plain: dict[str, Any] = {
             key: "attention" for key in ("head", "exit_heads") if getattr(design, key) == "aoa"
@@ -73,7 +78,16 @@ def check_method(settings: Settings) -> None:
     has_exits, has_front = design.exit_heads != "none", {design.small, design.tiny} != {"none"}
     on_encoder = has_exits or design.enhancer or design.ternary or design.small != "none"
     distils = design.recipe == "self_distillation" or design.ternary or design.distils_tiny
+    changes_it = not design.keeps_checkpoint or design.recipe != "self_distillation"
+    changes_it |= design.enhancer or design.ternary or design.small != "none"
     problems = {
+        "method accelerate needs a fine-tuned classifier in model.backbone": (
+            method == "accelerate" and settings.model.backbone == "auto"
+        ),
+        "method accelerate keeps the checkpoint as it is, so it takes no other head or recipe, and "
+        "no enhancer, ternary weights, small model, PRADO or pQRNN": (
+            method == "accelerate" and (changes_it or design.tiny in ("prado", "pqrnn"))
+        ),
         f"calibrate.rule '{design.rule}' is none of {', '.join(RULES)} or none": (
             design.rule not in [*RULES, "none"]
         ),

@@ -1,7 +1,7 @@
 """The four splits, as the stages after ingest read them."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from sacin.data.labels import distinct_labels, encode
+from sacin.data.labels import cell_of, decode, distinct_labels, encode
 from sacin.files import read_json, write_json
 from sacin.shape import Shape
 
@@ -31,6 +31,7 @@ class Dataset:
     splits: dict[str, pd.DataFrame]
     summary: dict[str, Any]
     unlabelled: pd.DataFrame | None = None  # the same, with no label
+    model_labels: list[str] | None = None  # if they do not come from the training rows
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -38,6 +39,21 @@ class Dataset:
         extra = folder / "unlabelled.parquet"
         unlabelled = pd.read_parquet(extra) if extra.exists() else None
         return cls(splits, read_json(folder / "summary.json"), unlabelled)
+
+    def for_checkpoint(
+        self, labels: list[str], multi_label: bool, answers: dict[str, np.ndarray]
+    ) -> Self:
+        """With its labels, in its order. Where the data has none, its `answers` stand in."""
+        splits = dict(self.splits)
+        for name, frame in splits.items():
+            cells = frame["label"].tolist()
+            if not self.label_columns and name in answers:
+                cells = decode(answers[name], labels)
+            elif multi_label and not self.multi_label:
+                cells = [cell and cell_of([cell]) for cell in cells]
+            splits[name] = frame.assign(label=pd.array(cells, dtype="str"))
+        summary = self.summary | {"multi_label": multi_label}
+        return replace(self, splits=splits, summary=summary, model_labels=labels)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -63,7 +79,8 @@ class Dataset:
     @cached_property
     def labels(self) -> list[str]:
         """The model's classes, in order."""
-        return distinct_labels(self.splits["train"]["label"].unique(), self.multi_label)
+        cells = self.splits["train"]["label"].unique()
+        return self.model_labels or distinct_labels(cells, self.multi_label)
 
     @cached_property
     def all_labels(self) -> list[str]:

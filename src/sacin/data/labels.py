@@ -42,6 +42,12 @@ def encode(cells: Iterable[str], names: Sequence[str], multi_label: bool) -> np.
     return marks
 
 
+def decode(classes: np.ndarray, names: Sequence[str]) -> list[str]:
+    if classes.ndim == 1:
+        return [names[index] for index in classes]
+    return [cell_of(names[index] for index in row.nonzero()[0]) for row in classes]
+
+
 def check_known(found: Iterable[str], labels: Sequence[str]) -> None:
     if unknown := set(found) - set(labels):
         known = ", ".join(map(repr, labels[:20]))

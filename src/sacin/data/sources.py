@@ -5,6 +5,7 @@ import gzip
 import io
 import logging
 import lzma
+import re
 import sys
 import zipfile
 from collections.abc import Callable
@@ -23,6 +24,12 @@ MAX_TABLE_BYTES = 2**31  # unpacked, for a table that is held in memory
 MAX_LINE_BYTES = 2**28
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK_BYTES = 2**18
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")  # English around such words would outvote them
+# Those that Excel saves in: Unicode, and Western, Chinese, Japanese, Korean and Russian Windows.
+_ENCODINGS = (
+    *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "gb18030", "big5hkscs", "cp932", "cp949", "cp1251"),
+)
 
 
 def opened(path: Path, is_held_whole: bool) -> tuple[io.BufferedReader, str]:
@@ -59,8 +66,16 @@ def decoded(source: io.BufferedReader, encoding: str, name: object) -> io.TextIO
 
 
 def encoding_of(sample: bytes, name: object) -> str:
-    found = chardet.detect(sample)["encoding"]
-    if found in (None, "ascii", "utf-8", "UTF-8-SIG"):
+    as_utf_8 = sample.decode(errors="replace")
+    faults = as_utf_8.count("\ufffd")
+    # UTF-8 with a few bad bytes must be refused, and not garbled whole as something else.
+    is_utf_8 = 2 * faults <= len(as_utf_8) - len(as_utf_8.encode("ascii", "ignore"))
+    if is_utf_8 and b"\0" not in sample:
+        return "utf-8-sig"
+    if b"\0" not in sample:  # else it may be UTF-16
+        sample = b" ".join(filter(_OTHER_SCRIPT.search, sample.split())) or sample
+    found = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    if not found or found.lower().startswith("utf-8"):
         return "utf-8-sig"
     log.info("reading %s as %s; if that is wrong, set data.encoding", name, found)
     return found

@@ -45,7 +45,7 @@ class Table:
 
     @property
     def has_header(self) -> bool:
-        return self.names != numbered(len(self.names))
+        return not self.names or self.names != numbered(len(self.names))
 
     def column(self, name: str) -> list[str]:
         index = self.names.index(name)

@@ -46,7 +46,10 @@ class Exporter:
         packed = self._folder / PACKED_FILE
         self._packed = packed.read_bytes() if packed.exists() else None
 
-    def export(self, texts: Sequence[Text], min_agreement: float) -> dict[str, Any]:
+    def export(
+        self, texts: Sequence[Text], min_agreement: float, is_strict: bool = False
+    ) -> dict[str, Any]:
+        """Unless `is_strict`, a miss within sampling error is let pass."""
         chain = self._chain
         self._write(chain.parts, int8=False)
         error = self._check_fp32(texts[:_EXACT_ROWS])
@@ -61,7 +64,7 @@ class Exporter:
         while True:
             agrees = ~differ(self._full(texts).classes, reference)
             agreement = np.mean(agrees)
-            if not falls_short(agrees, min_agreement):
+            if agreement >= min_agreement or not (is_strict or falls_short(agrees, min_agreement)):
                 break
             if worst_first is None:
                 log.info("int8 agrees with fp32 on %.1f%%: finding the cause", 100 * agreement)

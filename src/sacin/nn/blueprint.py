@@ -13,7 +13,7 @@ class Blueprint(BaseModel, frozen=True):
     classes: int
     head_width: int
     enhancer_layers: int  # 0 for no enhancer
-    head: HeadKind = "aoa"
+    head: HeadKind | Literal["own"] = "aoa"
     exit_heads: HeadKind | Literal["none"] = "aoa"
     exit_unit: bool = False
     fusion: Literal["aoa", "attention"] = "aoa"

@@ -37,8 +37,25 @@ class MeanLinearHead(LinearHead):
     """For inner layers, where the first token may know nothing yet: in MiniLM, up to layer 5."""
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        weights = (mask / mask.sum(1, keepdim=True))[:, None]
-        return self.output(weights @ self.norm(hidden))[:, 0]
+        return self.output(_mean(self.norm(hidden), mask))[:, 0]
+
+
+class OwnHead(nn.Module):
+    """A fine-tuned checkpoint's head: its own layers, on the first token or on the mean."""
+
+    def __init__(self, norm: nn.Module, layers: list[nn.Module], takes_mean: bool) -> None:
+        super().__init__()
+        self.norm, self.layers, self.takes_mean = norm, nn.Sequential(*layers), takes_mean
+
+    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        if self.takes_mean:
+            return self.layers(_mean(self.norm(hidden), mask))[:, 0]
+        return self.layers(self.norm(hidden[:, :1]))[:, 0]
+
+
+def _mean(hidden: Tensor, mask: Tensor) -> Tensor:
+    """(rows, 1, size)."""
+    return (mask / mask.sum(1, keepdim=True))[:, None] @ hidden
 
 
 def make_head(

@@ -1,6 +1,6 @@
 """An encoder, with a head on its last layer or on each, and perhaps the enhancer."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -9,22 +9,29 @@ from transformers import PreTrainedModel
 from sacin.nn.blueprint import Blueprint
 from sacin.nn.enhancer import Enhancer, EnhancerHead
 from sacin.nn.families import family_of
-from sacin.nn.heads import ExitUnit, JudgedHead, make_head
+from sacin.nn.heads import ExitUnit, JudgedHead, OwnHead, make_head
 
 
 class Network(nn.Module):
-    """It shares the encoder's weights, so several networks can train one encoder in turn."""
+    """It shares the encoder's weights, so several networks can train one encoder in turn.
+
+    For a blueprint whose head is `own`, `encoder` is a whole sequence classifier.
+    """
 
     def __init__(self, encoder: PreTrainedModel, blueprint: Blueprint) -> None:
         super().__init__()
         self.config, self.blueprint = encoder.config, blueprint
-        self.embeddings, blocks, norm = family_of(self.config).take_apart(encoder)
+        family = family_of(self.config)
+        self.embeddings, blocks, norm = family.take_apart(cast(PreTrainedModel, encoder.base_model))
         self.blocks = nn.ModuleList(blocks)
         size = self.config.hidden_size
         kinds = [blueprint.exit_heads] * (len(blocks) - 1) + [blueprint.head]
         self.heads = nn.ModuleDict()
         for index, kind in enumerate(kinds):
-            if kind != "none":
+            if kind == "own":
+                takes_mean = getattr(self.config, "classifier_pooling", None) == "mean"
+                self.heads[str(index)] = OwnHead(norm, family.head_layers(encoder), takes_mean)
+            elif kind != "none":
                 shape = (size, blueprint.head_width, blueprint.classes)
                 self.heads[str(index)] = make_head(kind, *shape, norm, index < len(blocks) - 1)
         has_unit = blueprint.exit_unit and len(self.heads) > 1

@@ -2,15 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import transformers
 from safetensors import SafetensorError
 from tokenizers import Tokenizer
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 
 from sacin.errors import SacinError
-from sacin.nn.families import ARCHITECTURES
+from sacin.nn.families import ARCHITECTURES, family_of
 from sacin.storage import is_remote, local_copy
 
 
@@ -61,15 +69,52 @@ def load_tokenizer(name: str) -> tuple[Tokenizer, int | None]:
 
 
 def load_encoder(name: str, layers: int | None = None) -> PreTrainedModel:
-    config = load_config(name, layers)
+    encoder, missing = _load_weights(AutoModel, name, load_config(name, layers))
+    if missing := [key for key in missing if not key.startswith("pooler.")]:
+        raise SacinError(f"the encoder '{name}' lacks the weight {min(missing)}")
+    return encoder
+
+
+def load_classifier(name: str) -> PreTrainedModel:
+    config = load_config(name)
+    if not hasattr(family_of(config), "head_layers"):
+        raise SacinError(f"the family {config.model_type} has no head_layers, to find its head")
+    classifier, missing = _load_weights(AutoModelForSequenceClassification, name, config)
+    made_for = config.architectures or ["ForSequenceClassification"]
+    if missing or not made_for[0].endswith("ForSequenceClassification"):
+        cause = f"it lacks the weight {min(missing)}" if missing else f"it is a {made_for[0]}"
+        raise SacinError(
+            f"'{name}' has no trained head for sequence classification: {cause}. "
+            "To train one, use `sacin run` with it as model.backbone"
+        )
+    if config.problem_type == "regression" or (
+        config.num_labels == 1 and not is_multi_label(config)
+    ):
+        raise SacinError(f"'{name}' is for regression: it gives a number, and no class to agree on")
+    if len(set(labels := labels_of(config))) < len(labels):
+        raise SacinError(f"the id2label of '{name}' gives two classes the same name")
+    return classifier
+
+
+def labels_of(config: PreTrainedConfig) -> list[str]:
+    names: Any = config.id2label
+    return [str(names[number]) for number in sorted(names)]
+
+
+def is_multi_label(config: PreTrainedConfig) -> bool:
+    return config.problem_type == "multi_label_classification"
+
+
+def _load_weights(
+    kind: Any, name: str, config: PreTrainedConfig
+) -> tuple[PreTrainedModel, list[str]]:
+    """The model, and the weights that the checkpoint lacks."""
     with _loading(name) as source:
-        encoder, report = AutoModel.from_pretrained(
+        model, report = kind.from_pretrained(
             source,
             config=config,
             dtype=torch.float32,
             use_safetensors=True,
             output_loading_info=True,
         )
-    if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
-        raise SacinError(f"the encoder '{name}' lacks the weight {min(missing)}")
-    return encoder
+    return model, list(report["missing_keys"])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 from safetensors.numpy import load_file, save_file
-from transformers import AutoConfig, AutoModel
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
 from sacin.files import read_json, write_json
 from sacin.nn.bag import BagNetwork
@@ -30,7 +30,8 @@ def load_network(folder: Path, attention: str = "sdpa") -> AnyNetwork:
     network: AnyNetwork
     if "encoder" in description:
         config = AutoConfig.for_model(**description.pop("encoder"))
-        encoder = AutoModel.from_config(config, attn_implementation=attention)
+        kind = AutoModelForSequenceClassification if description.get("head") == "own" else AutoModel
+        encoder = kind.from_config(config, attn_implementation=attention)
         network = Network(encoder, Blueprint(**description))
     elif "buckets" in description:
         network = BagNetwork(BagBlueprint(**description))

@@ -12,6 +12,29 @@ _ROUTE_WORDS = {
 
 
 def answer(metrics: dict[str, Any]) -> list[str]:
+    return _trained(metrics) if metrics["floor"] else _accelerated(metrics)
+
+
+def _accelerated(metrics: dict[str, Any]) -> list[str]:
+    fast, full = metrics["points"]["fast"], metrics["points"]["full"]
+    sentences = [
+        f"{metrics['dataset']}: the fast point differs from the original on "
+        f"{fast['disagreement']:.1%} of {fast['rows']:,} test rows, at "
+        f"{fast['texts_per_second']:,.0f} texts/s "
+        f"({fast['texts_per_second'] / full['texts_per_second']:.2f}x the full encoder's).",
+        fast["promise"],
+        f"It runs {fast['mean_layers']:.1f} layers on average, of {full['mean_layers']:.0f}. "
+        f"The full encoder, as it is served, differs on {full['disagreement']:.1%}.",
+    ]
+    if metrics["labelled"]:
+        sentences.append(
+            f"Its {measure(metrics)} is {fast['accuracy']:.1%}, "
+            f"{_comparison(fast['against_full'])} the original's."
+        )
+    return sentences + class_warnings({"fast": fast}, metrics["baseline"])
+
+
+def _trained(metrics: dict[str, Any]) -> list[str]:
     paper, full = metrics["points"]["paper"], metrics["points"]["full"]
     low, high = paper["accuracy_interval"]
     floor_accuracy = metrics["floor"]["accuracy"]
@@ -64,10 +87,11 @@ def scores_in_words(scores: dict[str, Any]) -> list[str]:
 
 
 def measure(metrics: dict[str, Any]) -> str:
-    return "mean F1 a row" if metrics["multi_label"] else "accuracy"
+    name = "accuracy" if metrics["labelled"] else "agreement with the original"
+    return f"{name} (mean F1 a row)" if metrics["multi_label"] else name
 
 
-def class_warnings(points: dict[str, Any]) -> list[str]:
+def class_warnings(points: dict[str, Any], baseline: str = "full") -> list[str]:
     """A rare class can be given up at almost no cost in accuracy."""
     warnings = []
     for name, point in points.items():
@@ -79,7 +103,7 @@ def class_warnings(points: dict[str, Any]) -> list[str]:
         ]
         if lost:
             warnings.append(
-                f"Warning: against full, {name} loses recall of {', '.join(lost[:3])}"
+                f"Warning: against {baseline}, {name} loses recall of {', '.join(lost[:3])}"
                 + ("; see calibrate.recall_budget." if name == "fast" else ".")
             )
         missed = [repr(each["label"]) for each in point["classes"] if not each["recall"]]

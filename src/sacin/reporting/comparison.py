@@ -28,7 +28,10 @@ def comparison_table(run_ids: Sequence[str], store: Path) -> str:
         for run_id in run_ids:
             run = mlflow.get_run(run_id).data
             names = [_as_text(run.params[key]) for key in ("dataset", "method", "seed")]
-            figures = [form.format(run.metrics[key]) for key, form in _COLUMNS.values()]
+            figures = [
+                form.format(run.metrics[key]) if key in run.metrics else "-"
+                for key, form in _COLUMNS.values()
+            ]
             rows.append([*names, *figures, run.tags.get("gate", "off"), run_id])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 

@@ -27,9 +27,8 @@ class Challenger(NamedTuple):
 def own_failures(challenger: Challenger, settings: PublishSettings) -> list[str]:
     metrics = challenger.metrics
     accuracy = metrics["points"][metrics["default_point"]]["accuracy"]
-    least = (
-        metrics["floor"]["accuracy"] if settings.min_accuracy == "floor" else settings.min_accuracy
-    )
+    floor = metrics["floor"]["accuracy"] if metrics["floor"] else 0
+    least = floor if settings.min_accuracy == "floor" else settings.min_accuracy
     failures = [w for point in challenger.manifest.points.values() for w in point.warnings]
     if accuracy < least:
         failures.append(f"its accuracy, {accuracy:.1%}, is under publish.min_accuracy, {least:.1%}")

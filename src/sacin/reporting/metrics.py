@@ -17,7 +17,6 @@ from sacin.routing.candidates import candidates
 from sacin.routing.certificate import Evidence, certify
 from sacin.routing.climb import Outcome
 from sacin.routing.marks import differ, marks, memberships
-from sacin.routing.policies import full_depth
 from sacin.routing.recording import Recording
 
 _BUDGETS = (0.005, 0.01, 0.02, 0.05)
@@ -44,7 +43,7 @@ class ScoredRows:
 def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
     outcome = test.recording.replay(point.policy)
     classes, novel = outcome.classes, ~test.in_train
-    full_classes = test.recording.replay(full_depth(test.recording.chains)).classes
+    full_classes = test.recording.reference
     correct, full_correct = marks(classes, test.truth), marks(full_classes, test.truth)
     metrics = _quality(classes, test.truth)
     for route, name in SHARE_NAMES.items():

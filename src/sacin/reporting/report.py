@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sacin.reporting.answer import answer
+from sacin.reporting.answer import answer, measure
 from sacin.reporting.plots import CAPTIONS
 
 
@@ -28,4 +28,10 @@ def render_report(metrics: dict[str, Any], plots: Path, **sections: Any) -> str:
         if (path := plots / f"{plot.__name__}.svg").exists()
     }
     template = environment.get_template("report.html.jinja")
-    return template.render(metrics=metrics, answer=answer(metrics), figures=figures, **sections)
+    return template.render(
+        metrics=metrics,
+        answer=answer(metrics),
+        measure=measure(metrics),
+        figures=figures,
+        **sections,
+    )

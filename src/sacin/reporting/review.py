@@ -24,10 +24,13 @@ def write_review(
     dataset: Dataset,
     classifier: Classifier,
     recordings: dict[str, Recording],
-    floor: pd.DataFrame,
+    floor: pd.DataFrame | None,
 ) -> None:
     """A label is suspect where the model is sure of another, and the floor misses it too."""
     full, frames = classifier.manifest.points["full"].policy, []
+    if floor is None:  # then the model's word is enough
+        splits = np.repeat(list(recordings), [each.shape[0] for each in recordings.values()])
+        floor = pd.DataFrame({"split": splits, "correct": 0.0})
     for split, facts in floor.groupby("split"):
         if split == "train":  # it has learned these, so only those that the floor finds hardest
             rows = np.argsort(-facts["difficulty"].to_numpy())[:_TRAINING_ROWS]

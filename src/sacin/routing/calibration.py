@@ -25,21 +25,24 @@ class Target(BaseModel, frozen=True):
 
 
 class Promise(BaseModel, frozen=True):
-    """What a point may lose against `full`, on rows drawn like those that certified it."""
+    """What a point may lose against a baseline, on rows drawn like those that certified it."""
 
     measure: Measure
     budget: float
     confidence: float
     recall_budget: dict[str, float]
     rows: int
+    baseline: str = "full"
     shortfall: str | None = None  # why the point is no cheaper than `full`
 
     def in_words(self) -> str:
         if self.shortfall:
             return f"The fast point equals full: {self.shortfall}."
-        claims = [f"differs from full on at most {100 * self.budget:g}% of rows"]
+        claims = [f"differs from {self.baseline} on at most {100 * self.budget:g}% of rows"]
         if self.measure == "accuracy":
-            claims = [f"loses at most {_in_points(self.budget)} of accuracy against full"]
+            claims = [
+                f"loses at most {_in_points(self.budget)} of accuracy against {self.baseline}"
+            ]
         for label, budget in self.recall_budget.items():
             claims.append(f"loses at most {_in_points(budget)} of the recall of '{label}'")
         return (

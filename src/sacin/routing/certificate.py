@@ -56,7 +56,7 @@ class Evidence:
 def certify(ordered: Sequence[Policy], evidence: Evidence, promise: Promise) -> Point:
     """Testing stops at the first failure, so no correction for the many tests is needed."""
     recording, safest = evidence.recording, full_depth(evidence.recording.chains)
-    reference = recording.replay(safest).classes
+    reference = recording.reference
     recall_rows = {label: evidence.has(evidence.truth, label) for label in promise.recall_budget}
 
     def holds(policy: Policy) -> bool:
@@ -80,6 +80,11 @@ def certify(ordered: Sequence[Policy], evidence: Evidence, promise: Promise) -> 
 
     # With so few rows, a lucky run of fixes could pass a test that is only approximate.
     shortfall = _too_few_rows(promise, {name: int(r.sum()) for name, r in recall_rows.items()})
+    if not shortfall and not holds(safest):
+        shortfall = (
+            f"even that is not certified against {promise.baseline} on {promise.rows:,} rows. Give "
+            "more texts, or raise export.min_agreement or calibrate.budget"
+        )
     passed = [] if shortfall else list(takewhile(holds, ordered))
     # All that passed keep the promise together, so choosing among them costs nothing.
     policy = min([safest, *passed], key=lambda p: recording.flops(p, recording.replay(p)).sum())

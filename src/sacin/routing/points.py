@@ -7,7 +7,7 @@ from sacin.routing.calibration import Point, Promise, fit_paper_point
 from sacin.routing.candidates import candidates
 from sacin.routing.certificate import Evidence, certify
 from sacin.routing.policies import full_depth
-from sacin.routing.recording import Recording
+from sacin.routing.recording import ORIGINAL, Recording
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ def fit_points(
     promise = Promise(
         measure="disagreement" if calibration.truth is None else settings.measure,
         rows=recording.shape[0],
+        baseline="the original" if ORIGINAL in recording.arrays else "full",
         **settings.model_dump(include={"budget", "confidence", "recall_budget"}),
     )
     points = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -9,8 +10,10 @@ import numpy as np
 
 from sacin.routing.climb import HeadOutput, Outcome, climb, takes
 from sacin.routing.ladder import Answer, Chain, Step, all_steps
-from sacin.routing.policies import Policy
+from sacin.routing.policies import Policy, full_depth
 from sacin.routing.scores import log_softmax
+
+ORIGINAL = "original"  # the classes that a kept checkpoint gives in fp32
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,13 @@ class Recording:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.arrays[f"logits.{self.chains[0].last_step.name}"].shape
+
+    @cached_property
+    def reference(self) -> np.ndarray:
+        """The classes that promises are measured against."""
+        if ORIGINAL in self.arrays:
+            return self.arrays[ORIGINAL]
+        return self.replay(full_depth(self.chains)).classes
 
     def tokens(self, chain: Chain) -> np.ndarray:
         return self.arrays[f"tokens.{chain.name}"]

@@ -24,6 +24,7 @@ class Manifest(BaseModel, frozen=True):
     text_columns: list[str]
     joins_text: bool = False  # otherwise two columns are a pair
     label_columns: list[str] = []
+    keeps_checkpoint: bool = False  # promises are then against it in fp32, and not against `full`
     chains: tuple[Chain, ...]
     points: dict[str, Point] = {"full": Point(policy=FullDepth())}
     default_point: str = "full"

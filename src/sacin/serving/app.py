@@ -22,6 +22,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sacin.config import ServeSettings
 from sacin.errors import SacinError
 from sacin.runtime.classifier import Classifier
+from sacin.serving.audit import Audit
 from sacin.serving.metrics import Metrics
 from sacin.serving.pool import Kind, Pool, QueueFullError
 from sacin.serving.schemas import Problem, Question, Reply
@@ -55,6 +56,7 @@ def make_app(
         limits.max_queue,
     )
     metrics = Metrics(manifest, lambda: pool.queued)
+    audit = Audit(manifest, pool, limits.audit_share, metrics.registry)
     app = FastAPIOffline(
         title="sacin", version=version("sacin"), redoc_url=None, telemetry=_NO_TELEMETRY
     )
@@ -82,6 +84,7 @@ def make_app(
             )  # its words may quote a text
             return _problem(500, "the model failed on these texts")
         metrics.count(point, answers)
+        audit.sample(point, texts, answers)
         rows = [answer.row() | {"probabilities": answer.probabilities} for answer in answers]
         return _json(200, {"model": name, "point": point, "predictions": rows})
 

@@ -10,7 +10,7 @@ from sacin.routing.ladder import all_steps
 from sacin.runtime.manifest import Manifest
 from sacin.runtime.predictions import Prediction
 
-_RECENT_TEXTS = 2000
+RECENT_TEXTS = 2000
 
 
 class Metrics:
@@ -25,12 +25,14 @@ class Metrics:
 
         by_route = ["point", "route"]
         self._texts = counter("predictions", "Texts answered.", by_route)
-        live = gauge("route_share", f"Of the last {_RECENT_TEXTS} texts.", by_route)
+        live = gauge("route_share", f"Of the last {RECENT_TEXTS} texts.", by_route)
         calibrated = gauge("calibrated_route_share", "Of the calibration rows.", by_route)
-        self._recent = {name: deque[str](maxlen=_RECENT_TEXTS) for name in manifest.points}
+        self._recent = {name: deque[str](maxlen=RECENT_TEXTS) for name in manifest.points}
         for name, point in manifest.points.items():
             for route in dict.fromkeys(step.route for step in all_steps(manifest.chains)):
-                live.labels(name, route).set_function(partial(self._share, name, route))
+                live.labels(name, route).set_function(
+                    partial(recent_share, self._recent[name], route)
+                )
             shares = point.shares or {route: aim.share for route, aim in point.targets.items()}
             for route_name, share in shares.items():
                 calibrated.labels(name, route_name).set(share)
@@ -41,6 +43,6 @@ class Metrics:
         for route in set(routes):
             self._texts.labels(point, route).inc(routes.count(route))
 
-    def _share(self, point: str, route: str) -> float:
-        recent = self._recent[point]
-        return recent.count(route) / len(recent) if recent else float("nan")
+
+def recent_share(recent: deque, value: object) -> float:
+    return recent.count(value) / len(recent) if recent else float("nan")

@@ -6,17 +6,17 @@ import subprocess
 from pathlib import Path
 
 from sacin.config import Settings
-from sacin.data.dataset import Dataset
 from sacin.methods import design_of
 from sacin.routing.certificate import Evidence
 from sacin.routing.points import fit_points
-from sacin.routing.recording import load_recordings
 from sacin.runtime.manifest import Manifest
+from sacin.stages.recorded import load_recorded
 
 
 def run(splits: Path, exported: Path, logits: Path, model: Path, settings: Settings) -> None:
-    manifest, truth = Manifest.load(exported), Dataset.load(splits).classes("calibration")
-    recordings = load_recordings(logits, manifest.chains)
+    manifest = Manifest.load(exported)
+    dataset, recordings = load_recorded(splits, logits, manifest)
+    truth = dataset.classes("calibration") if dataset.label_columns else None
     points = fit_points(
         recordings.get("selection"),
         Evidence(recordings["calibration"], manifest.labels, truth),

@@ -1,11 +1,11 @@
 """Score each operating point on the test split, and write the report."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from sacin.config import Settings
-from sacin.data.dataset import Dataset
 from sacin.files import read_json, write_json
 from sacin.hardware import usable_cpus
 from sacin.reporting.metrics import ScoredRows, other_budgets, point_metrics
@@ -15,8 +15,8 @@ from sacin.reporting.review import write_review
 from sacin.reporting.statistics import proportion
 from sacin.reporting.timing import measure
 from sacin.routing.certificate import Evidence
-from sacin.routing.recording import load_recordings
 from sacin.runtime.classifier import load_as_configured
+from sacin.stages.recorded import load_recorded
 
 
 def run(
@@ -31,19 +31,20 @@ def run(
     review: Path,
     settings: Settings,
 ) -> None:
-    dataset, classifier = Dataset.load(splits), load_as_configured(model, settings)
+    classifier = load_as_configured(model, settings)
     manifest, chains = classifier.manifest, classifier.manifest.provenance["chains"]
-    difficulty = pd.read_parquet(profile / "difficulty.parquet")
-    floor = difficulty.query("split == 'test'")
-    recordings = load_recordings(logits, manifest.chains)
+    dataset, recordings = load_recorded(splits, logits, manifest)
     test = ScoredRows(
         recordings["test"],
-        truth=dataset.classes("test"),
-        in_train=dataset.occurs_in_train("test"),
-        labels=dataset.all_labels,
-        floor_correct=floor["correct"].to_numpy(),
-        difficulty=floor["difficulty"].to_numpy(),
+        dataset.classes("test"),
+        dataset.occurs_in_train("test"),
+        dataset.all_labels,
     )
+    # A checkpoint learned from other rows than these, so no floor compares with it.
+    floor = None if manifest.keeps_checkpoint else pd.read_parquet(profile / "difficulty.parquet")
+    if floor is not None:
+        correct, difficulty = floor.query("split == 'test'")[["correct", "difficulty"]].to_numpy().T
+        test = replace(test, floor_correct=correct, difficulty=difficulty)
     measured = measure(classifier, dataset.texts("test"), test.recording)
     threads = settings.threads or usable_cpus()
     for figures in measured.values():
@@ -53,6 +54,8 @@ def run(
         "dataset": dataset.summary["name"],
         "method": manifest.provenance["settings"]["method"],
         "multi_label": manifest.multi_label,
+        "labelled": bool(dataset.label_columns),
+        "baseline": "the original" if manifest.keeps_checkpoint else "full",
         "default_point": manifest.default_point,
         "backend": settings.backend,
         "threads": threads,
@@ -63,7 +66,7 @@ def run(
         "budgets": other_budgets(
             manifest.points["fast"], recordings.get("selection"), evidence, test
         ),
-        "floor": proportion("accuracy", floor["correct"].to_numpy()),
+        "floor": None if floor is None else proportion("accuracy", correct),
         "int8": chains[manifest.chains[-1].name]["int8"],
         "chains": {
             name: {key: facts[key] for key in ("parameters", "bytes", "int8")}
@@ -71,7 +74,7 @@ def run(
         },
     }
     write_json(metrics, results)
-    write_review(review, dataset, classifier, recordings, difficulty)
+    write_review(review, dataset, classifier, recordings, floor)
 
     paper, fast = (manifest.points[name].policy for name in ("paper", "fast"))
     draw_all(Subject(test, paper, fast), plots)

@@ -21,24 +21,30 @@ _MAX_CHECK_ROWS = 1000
 
 def run(splits: Path, trained: Path, exported: Path, settings: Settings) -> None:
     dataset, provenance = Dataset.load(splits), read_json(trained / "provenance.json")
-    # Held-out rows, because the model is too sure of its training rows for int8 to change them.
+    own = provenance["chains"].get("backbone", {})
+    keeps_checkpoint, multi_label = "labels" in own, own.get("multi_label", dataset.multi_label)
+    # Held-out rows, because a model is too sure of its training rows for int8 to change them.
     texts = dataset.texts("selection") or dataset.texts("train")
-    sample = [
-        texts[row] for row in np.random.default_rng(0).permutation(len(texts))[:_MAX_CHECK_ROWS]
-    ]
+    if keeps_checkpoint:  # it trained on none of them
+        texts = dataset.texts("selection") + dataset.texts("train")
+    rows = np.random.default_rng(0).permutation(len(texts))
+    sample = [texts[row] for row in rows[: _MAX_CHECK_ROWS * (2 if keeps_checkpoint else 1)]]
     chains = []
     for name, facts in provenance["chains"].items():
         folder = shutil.copytree(trained / name, exported / name)
         network = load_network(folder, attention="eager")
-        chains.append(describe(network, name, dataset.multi_label))
+        chains.append(describe(network, name, multi_label))
         exporter = Exporter(exported, chains[-1], network, settings.device, settings.threads)
-        facts["int8"] = exporter.export(sample, settings.export.min_agreement)
+        facts["int8"] = exporter.export(
+            sample, settings.export.min_agreement, is_strict=keeps_checkpoint and facts is own
+        )
         facts["parameters"] = sum(weight.numel() for weight in network.parameters())
         facts["bytes"] = sum(path.stat().st_size for path in folder.iterdir())
 
     save_trained_on(exported, dataset.trained_on)
     Manifest(
-        labels=dataset.labels,
+        labels=own.get("labels") or dataset.labels,
+        keeps_checkpoint=keeps_checkpoint,
         text_columns=dataset.shape.columns,
         joins_text=dataset.shape.is_joined,
         label_columns=dataset.label_columns,

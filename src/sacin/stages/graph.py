@@ -99,6 +99,8 @@ def run_all(data: str, test: str | None, folder: Path, settings: Settings, store
     run_stage("ingest", work, settings, data=data, test=test)
     # DVC would keep the trained model past this fault, but this run would start over.
     labels = read_json(work / LAYOUT["splits"] / "summary.json")["labels"]
+    if settings.calibrate.recall_budget and not labels:
+        raise SacinError("calibrate.recall_budget needs labelled rows")
     check_recall_labels(settings.calibrate.recall_budget, list(labels))
     for name in list(STAGES)[1:-1]:
         run_stage(name, work, settings)

@@ -50,6 +50,7 @@ def evaluate(model: str, data: str, point: str | None, settings: Settings) -> di
     return {
         "dataset": corpus.name,
         "multi_label": multi_label,
+        "labelled": True,
         "rows": len(rows),
         "left_out": dict(+corpus.left_out),
         "rows_in_train": int(in_train.sum()),

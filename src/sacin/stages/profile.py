@@ -9,6 +9,7 @@ import numpy as np
 from sacin.config import Settings
 from sacin.data.dataset import Dataset
 from sacin.data.floor import difficulty_by_row
+from sacin.data.labels import check_known
 from sacin.data.profile import (
     ENGLISH_BACKBONE,
     SMALL_ENGLISH_COST,
@@ -23,7 +24,13 @@ from sacin.errors import SacinError
 from sacin.files import write_json
 from sacin.methods import design_of
 from sacin.nn.families import family_of
-from sacin.nn.pretrained import load_config, load_tokenizer
+from sacin.nn.pretrained import (
+    is_multi_label,
+    labels_of,
+    load_classifier,
+    load_config,
+    load_tokenizer,
+)
 from sacin.routing.marks import memberships
 from sacin.runtime.hashing import words_of
 
@@ -38,12 +45,24 @@ Facts = dict[str, Any]
 def run(splits: Path, validation: Path, profile: Path, settings: Settings) -> None:
     """`validation` is an input only so that no work is spent on data that failed it."""
     dataset = Dataset.load(splits)
-    chains = _chains(sample_of(dataset.texts("train")), settings)
+    keeps_checkpoint, sample = (
+        design_of(settings).keeps_checkpoint,
+        sample_of(dataset.texts("train")),
+    )
+    profile.mkdir()
+    if keeps_checkpoint:
+        own = _checkpoint(settings.model.backbone, dataset)
+        chains = _chains(sample, settings)
+        chains["backbone"] |= own
+        write_json(profile / "profile.json", {"chains": chains})
+        return
+    if not dataset.label_columns:
+        raise SacinError(f"method {settings.method} needs labels: set data.labels to required")
+    chains = _chains(sample, settings)
     rows = difficulty_by_row(dataset)
     accuracy = rows.groupby("split")["correct"].mean()
     class_rows = memberships(dataset.classes("train"), len(dataset.labels)).sum(0)
     log.info("the floor is %.1f%%", 100 * accuracy["test"])
-    profile.mkdir()
     rows.to_parquet(profile / "difficulty.parquet", index=False)
     write_json(
         profile / "profile.json",
@@ -55,6 +74,18 @@ def run(splits: Path, validation: Path, profile: Path, settings: Settings) -> No
             "floor_accuracy": accuracy["test"],
         },
     )
+
+
+def _checkpoint(name: str, dataset: Dataset) -> Facts:
+    config = load_classifier(name).config
+    labels, multi_label = labels_of(config), is_multi_label(config)
+    try:
+        if dataset.multi_label and not multi_label:
+            raise SacinError("the model gives one label a text, and the data has several")
+        check_known(dataset.all_labels, labels)
+    except SacinError as error:
+        raise SacinError(f"{error}. Rename the labels, or set data.labels to ignored") from None
+    return {"labels": labels, "multi_label": multi_label}
 
 
 def _chains(sample: Sample, settings: Settings) -> dict[str, Facts]:
@@ -69,7 +100,12 @@ def _chains(sample: Sample, settings: Settings) -> dict[str, Facts]:
         raise SacinError(f"{name} has one layer, so train.recipe {design.recipe} has no inner head")
     if design.small != "none":
         chains["small"] = _encoder(*_small(design.small, name, sample), sample, model.max_length)
-    return chains | {"backbone": _encoder(name, None, sample, model.max_length)}
+    # A checkpoint that read less of a text than it can would be another model.
+    is_whole = design.keeps_checkpoint and model.max_length == "auto"
+    length = (
+        family_of(config := load_config(name)).max_tokens(config) if is_whole else model.max_length
+    )
+    return chains | {"backbone": _encoder(name, None, sample, length)}
 
 
 def _small(setting: str, backbone: str, sample: Sample) -> tuple[str, int | None]:

@@ -17,6 +17,7 @@ from sacin.reporting.registry import promote
 from sacin.routing.marks import marks
 from sacin.routing.recording import Recording
 from sacin.runtime.manifest import Manifest
+from sacin.stages.recorded import load_recorded
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +47,8 @@ def run(
         }
 
         if settings.publish.promote:
-            dataset = Dataset.load(splits)
-            challenger = _challenger(dataset, logits, manifest, results)
+            dataset, recordings = load_recorded(splits, logits, manifest)
+            challenger = _challenger(dataset, recordings["test"], manifest, results)
             keys = dataset.splits["test"]["key"].tolist()
             outcome["registry"] = promote(challenger, keys, outcome["model_uri"], settings)
             _announce(outcome["registry"])
@@ -55,9 +56,8 @@ def run(
 
 
 def _challenger(
-    dataset: Dataset, logits: Path, manifest: Manifest, results: dict[str, Any]
+    dataset: Dataset, recording: Recording, manifest: Manifest, results: dict[str, Any]
 ) -> Challenger:
-    recording = Recording.load(logits / "test.npz", manifest.chains)
     classes = recording.replay(manifest.points[manifest.default_point].policy).classes
     return Challenger(
         manifest,

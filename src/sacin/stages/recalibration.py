@@ -20,6 +20,7 @@ from sacin.routing.points import fit_points
 from sacin.runtime.addresses import model_folder
 from sacin.runtime.classifier import load_as_configured
 from sacin.runtime.manifest import Manifest
+from sacin.runtime.reference import recorder
 from sacin.stages.new_rows import read_new_rows
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ def recalibrate(model: str, data: str, out: Path, given: Settings) -> None:
         raise SacinError(f"{data} has too few rows to calibrate on")
     truth = _classes(calibration, manifest)
     log.info("%d rows choose the thresholds, and %d certify them", len(selection), len(calibration))
-    record = load_as_configured(source, settings).scheduler.record
+    record = recorder(load_as_configured(source, settings), source, settings)
     points = fit_points(
         record(texts_of(selection)) if len(selection) else None,
         Evidence(record(texts_of(calibration)), manifest.labels, truth),

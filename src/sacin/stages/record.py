@@ -5,12 +5,13 @@ from pathlib import Path
 from sacin.config import Settings
 from sacin.data.dataset import HELD_OUT, Dataset
 from sacin.runtime.classifier import load_as_configured
+from sacin.runtime.reference import recorder
 
 
 def run(splits: Path, exported: Path, logits: Path, settings: Settings) -> None:
     dataset = Dataset.load(splits)
-    scheduler = load_as_configured(exported, settings).scheduler
+    record = recorder(load_as_configured(exported, settings), exported, settings)
     logits.mkdir()
     for split in HELD_OUT:
         if texts := dataset.texts(split):
-            scheduler.record(texts).save(logits / f"{split}.npz")
+            record(texts).save(logits / f"{split}.npz")

@@ -13,6 +13,7 @@ from sacin.hardware import usable_cpus
 from sacin.methods import design_of
 from sacin.nn.devices import prepare_device
 from sacin.nn.saved import save_network
+from sacin.training.accelerating import accelerated
 from sacin.training.chains import ChainTrainer, Trained
 from sacin.training.fingerprint import code_hash
 from sacin.training.launch import launch, process_count
@@ -66,6 +67,8 @@ def _train(
 def _chains(trainer: ChainTrainer, sources: dict[str, dict], profile: Path) -> dict[str, Trained]:
     """Cheapest first."""
     design, chains = trainer.design, {}
+    if design.keeps_checkpoint:
+        return accelerated(trainer, sources)
     backbone = trainer.backbone(sources["backbone"]) if design.trains_backbone else None
     if design.tiny == "ngrams":
         chains["tiny"] = trainer.bag(sources["tiny"])

@@ -20,7 +20,7 @@ from sacin.nn.saved import AnyNetwork
 from sacin.nn.tiny import TinyNetwork
 from sacin.runtime.hashing import Hasher
 from sacin.runtime.ngrams import NgramHasher
-from sacin.runtime.tokens import Reader, Subwords
+from sacin.runtime.tokens import Reader, Subwords, Text
 from sacin.training.bag import bucket_count, fit_bag
 from sacin.training.batches import Examples
 from sacin.training.few_bits import int8, rounded, rounded_weight, ternary
@@ -112,11 +112,9 @@ class ChainTrainer:
         return Trained(network, reader, packed=False)
 
     def bag(self, source: dict[str, Any]) -> Trained:
-        classes = len(self.dataset.labels)
-        buckets = bucket_count(len(self.dataset.splits["train"]), classes)
-        reader = NgramHasher(source["max_length"], buckets)
-        network = fit_bag(BagBlueprint(classes=classes, buckets=buckets), *self._examples(reader))
-        return Trained(network, reader, packed=False)
+        dataset = self.dataset
+        splits = [(dataset.texts(name), dataset.targets(name)) for name in ("train", "selection")]
+        return bag_of(source, len(dataset.labels), *splits)
 
     def tiny(self, source: dict[str, Any], teacher: Trained | None) -> Trained:
         reader = Hasher(source["max_length"])
@@ -138,12 +136,10 @@ class ChainTrainer:
         return Trained(network, reader, packed=True)
 
     def _pretrained(self, source: dict[str, Any]) -> tuple[PreTrainedModel, Reader]:
-        tokenizer, _ = load_tokenizer(source["name"])
-        tokenizer.enable_truncation(source["max_length"])
         encoder = load_encoder(source["name"], source["layers"])
         is_trained = not self.settings.train.freeze_word_embeddings
         encoder.get_input_embeddings().requires_grad_(is_trained)
-        return encoder, Subwords(tokenizer)
+        return encoder, subwords_of(source)
 
     def _built(self, encoder: PreTrainedModel, blueprint: Blueprint) -> Network:
         self.phases.reseed()
@@ -173,3 +169,18 @@ class ChainTrainer:
             Examples(reader(dataset.texts("train") + more), classes),
             Examples(reader(dataset.texts("selection")), dataset.targets("selection")),
         )
+
+
+def subwords_of(source: dict[str, Any]) -> Subwords:
+    tokenizer, _ = load_tokenizer(source["name"])
+    tokenizer.enable_truncation(source["max_length"])
+    return Subwords(tokenizer)
+
+
+def bag_of(source: dict[str, Any], classes: int, *splits: tuple[list[Text], np.ndarray]) -> Trained:
+    """`splits` are the texts and classes to train on, and those for the temperature."""
+    buckets = bucket_count(len(splits[0][0]), classes)
+    reader = NgramHasher(source["max_length"], buckets)
+    examples = (Examples(reader(texts), targets) for texts, targets in splits)
+    network = fit_bag(BagBlueprint(classes=classes, buckets=buckets), *examples)
+    return Trained(network, reader, packed=False)

@@ -136,7 +136,8 @@ class Trainer:
 def logits_of(recipe: Recipe, examples: Examples, accelerator: Accelerator) -> np.ndarray:
     recipe.to(accelerator.device).eval()
     order, pieces = np.argsort(examples.tokens.lengths), []
-    for rows in np.array_split(order, math.ceil(len(order) / recipe.settings.batch_size)):
+    batches = np.array_split(order, math.ceil(len(order) / recipe.settings.batch_size))
+    for rows in tqdm(batches, "labelling", leave=False, delay=10, disable=None):
         with accelerator.autocast():
             pieces.append(recipe.logits(examples.batch(rows, accelerator.device)).float().cpu())
     return torch.cat(pieces).numpy()[np.argsort(order)]

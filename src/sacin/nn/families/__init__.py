@@ -4,6 +4,7 @@ import pkgutil
 from importlib import import_module
 from typing import Protocol, cast
 
+from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from sacin.nn.encoder import Anatomy
@@ -13,6 +14,7 @@ ARCHITECTURES = [module.name.replace("_", "-") for module in pkgutil.iter_module
 
 class Family(Protocol):
     def take_apart(self, encoder: PreTrainedModel) -> Anatomy: ...
+    def head_layers(self, classifier: PreTrainedModel) -> list[nn.Module]: ...
     def max_tokens(self, config: PreTrainedConfig) -> int: ...
 
 

@@ -1,5 +1,6 @@
 """BERT, and the models that share its code, such as MiniLM."""
 
+from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from sacin.nn.encoder import Anatomy, Block, Embeddings
@@ -13,3 +14,8 @@ def take_apart(encoder: PreTrainedModel) -> Anatomy:
 
 def max_tokens(config: PreTrainedConfig) -> int:
     return config.max_position_embeddings
+
+
+def head_layers(classifier: PreTrainedModel) -> list[nn.Module]:
+    part = classifier.get_submodule
+    return [part("bert.pooler.dense"), nn.Tanh(), part("classifier")]

@@ -8,7 +8,7 @@ from sacin.nn.attention import padding_bias
 from sacin.nn.encoder import Anatomy, Block, Embeddings
 from sacin.nn.families.bert import max_tokens
 
-__all__ = ["max_tokens", "take_apart"]
+__all__ = ["head_layers", "max_tokens", "take_apart"]
 
 
 class RotaryBlock(Block):
@@ -36,3 +36,8 @@ def take_apart(encoder: PreTrainedModel) -> Anatomy:
         [RotaryBlock(layer, rotary, kind, config.sliding_window) for layer, kind in layers],
         encoder.get_submodule("final_norm"),
     )
+
+
+def head_layers(classifier: PreTrainedModel) -> list[nn.Module]:
+    part = classifier.get_submodule
+    return [part("head"), part("classifier")]

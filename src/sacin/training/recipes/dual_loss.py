@@ -59,7 +59,7 @@ class DualLoss(Recipe):
             return Losses({"loss2": self._enhancer_loss()} if len(self.buffer) else {}, {})
 
         network = self.network
-        *states, last_state = network(batch.ids, batch.segments, batch.mask)
+        *states, last_state = self.states(batch)
         last = network.last_head(last_state, batch.mask)
         inner = [
             head(state if self.heads_train_the_encoder else state.detach(), batch.mask)
@@ -80,6 +80,9 @@ class DualLoss(Recipe):
             terms["loss2"] = self._enhancer_loss()
         share = is_complex.float().mean().item()
         return Losses(terms, {"alpha": self.threshold.alpha, "complex_share": share})
+
+    def states(self, batch: TrainingBatch) -> list[Tensor]:
+        return self.network(batch.ids, batch.segments, batch.mask)
 
     def head_losses(
         self, inner: list[Tensor], last: Tensor, batch: TrainingBatch
@@ -102,7 +105,7 @@ class DualLoss(Recipe):
         return (depth_odds * (by_depth + _COST_OF_DEPTH * depths)).sum(1).mean()
 
     def logits(self, batch: TrainingBatch) -> Tensor:
-        return self.network.logits(batch.ids, batch.segments, batch.mask)
+        return self.network.last_head(self.states(batch)[-1], batch.mask)
 
     def memory(self) -> dict[str, Tensor]:
         return {} if self.buffer.waiting is None else self.buffer.waiting._asdict()

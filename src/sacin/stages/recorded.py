@@ -1,0 +1,17 @@
+"""What the stages after `record` all start from."""
+
+from pathlib import Path
+
+from sacin.data.dataset import Dataset
+from sacin.routing.recording import Recording, load_recordings
+from sacin.runtime.manifest import Manifest
+
+
+def load_recorded(
+    splits: Path, logits: Path, manifest: Manifest
+) -> tuple[Dataset, dict[str, Recording]]:
+    dataset, recordings = Dataset.load(splits), load_recordings(logits, manifest.chains)
+    if manifest.keeps_checkpoint:
+        answers = {split: recording.reference for split, recording in recordings.items()}
+        dataset = dataset.for_checkpoint(manifest.labels, manifest.multi_label, answers)
+    return dataset, recordings

@@ -1,0 +1,167 @@
+"""`sacin accelerate`, on tiny checkpoints that transformers made."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from toys import TOPICS, make_checkpoint, make_recording, make_rows, write_csv
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
+
+import sacin
+from sacin.cli import main
+from sacin.config import CalibrateSettings, load_settings
+from sacin.data.dataset import Dataset
+from sacin.files import read_json
+from sacin.nn.blueprint import Blueprint
+from sacin.nn.families import ARCHITECTURES
+from sacin.nn.network import Network
+from sacin.nn.pretrained import labels_of, load_classifier
+from sacin.nn.saved import load_network, save_network
+from sacin.routing.certificate import Evidence
+from sacin.routing.points import fit_points
+from sacin.routing.recording import ORIGINAL
+
+UNSORTED = {2: "<b>$x$</b>", 0: "NA", 1: "007"}
+QUICK = ["--set=model.head_width=16", "--set=device=cpu", "--set=threads=1", "--set=train.epochs=4"]
+NEW_TEXTS = [text for text, _ in make_rows(1000, seed=8)]
+
+
+def make_classifier(folder, family="bert", layers=3, steps=0, **config):
+    make_checkpoint(folder, layers=layers, family=family)
+    config = {"id2label": UNSORTED} | config
+    model = AutoModelForSequenceClassification.from_pretrained(folder, **config)
+    tokenizer, optimizer = (
+        AutoTokenizer.from_pretrained(folder),
+        torch.optim.Adam(model.parameters(), 3e-3),
+    )
+    numbers = {label: number for number, label in UNSORTED.items()}
+    for step in range(steps):
+        texts, labels = zip(*make_rows(32, seed=100 + step), strict=True)
+        classes = torch.tensor([numbers[label] for label in labels])
+        if model.config.problem_type == "multi_label_classification":
+            classes = torch.eye(3)[classes]
+        model(**tokenizer(texts, padding=True, return_tensors="pt"), labels=classes).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    model.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    return make_classifier(tmp_path_factory.mktemp("checkpoint"), steps=100)
+
+
+@pytest.fixture(scope="module")
+def run(checkpoint, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("accelerated")
+    (folder / "traffic.txt").write_text("\n".join(text for text, _ in make_rows(3000)))
+    arguments = [checkpoint, folder / "traffic.txt", "--out", folder, *QUICK]
+    assert main(["accelerate", *map(str, arguments)]) == 0
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("family", "config"),
+    [*((family, {}) for family in ARCHITECTURES), ("modernbert", {"classifier_pooling": "mean"})],
+)
+def test_the_fp32_network_gives_transformers_logits(tmp_path, family, config):
+    folder = make_classifier(tmp_path, family, **config)
+    model = AutoModelForSequenceClassification.from_pretrained(folder)
+    inputs = AutoTokenizer.from_pretrained(folder)(NEW_TEXTS[:8], padding=True, return_tensors="pt")
+    blueprint = Blueprint(classes=3, head_width=8, enhancer_layers=0, head="own")
+    save_network(Network(load_classifier(str(folder)), blueprint), tmp_path)
+    ids, mask = inputs["input_ids"], inputs["attention_mask"]
+    with torch.no_grad():
+        logits = load_network(tmp_path).logits(ids, 0 * ids, mask.float())
+        torch.testing.assert_close(logits, model(input_ids=ids, attention_mask=mask).logits)
+    assert labels_of(load_classifier(str(folder)).config) == ["NA", "007", "<b>$x$</b>"]
+
+
+def test_full_is_the_checkpoint_and_fast_keeps_its_promise(run, checkpoint):
+    theirs = pipeline("text-classification", str(checkpoint))(NEW_TEXTS, batch_size=64)
+    exact = sacin.load(run / "model", backend="torch").predict(NEW_TEXTS, "full")
+    assert [
+        {"label": p.label, "score": pytest.approx(p.confidence, abs=1e-4)} for p in exact
+    ] == theirs
+    classifier = sacin.load(run / "model")
+    fast = classifier.predict(NEW_TEXTS)
+    assert classifier.labels == ["NA", "007", "<b>$x$</b>"]
+    assert np.mean([p.label != t["label"] for p, t in zip(fast, theirs, strict=True)]) <= 0.02
+    assert np.mean([p.layers for p in fast]) < 2
+
+
+def test_the_report_gives_the_disagreement_with_the_original(run, checkpoint):
+    texts, fast = (
+        Dataset.load(run / "splits").texts("test"),
+        read_json(run / "metrics.json")["points"]["fast"],
+    )
+    theirs = pipeline("text-classification", str(checkpoint))(texts, batch_size=64)
+    served = sacin.load(run / "model").predict(texts)
+    assert fast["disagreement"] == np.mean(
+        [p.label != t["label"] for p, t in zip(served, theirs, strict=True)]
+    )
+    assert "differs from the original on at most 2% of rows" in fast["promise"]
+    assert "Agreement with the original" in (run / "report.html").read_text("utf-8")
+    assert read_json(run / "mlflow.json")["registry"]["version"] == "1"
+
+
+def test_new_thresholds_are_against_the_original_too(run, cli, tmp_path):
+    (tmp_path / "new.txt").write_text("\n".join(NEW_TEXTS))
+    errors = cli("calibrate", run / "model", tmp_path / "new.txt", "--out", tmp_path / "model")[2]
+    assert "differs from the original on at most 2%" in errors
+
+
+def test_int8s_own_share_counts_against_the_budget():
+    recording = make_recording(np.tile([9.0, 0], (4, 1000, 1)))
+    recording.arrays[ORIGINAL] = (np.arange(1000) < 30).astype(int)
+    settings, evidence = CalibrateSettings(budget=0.02), Evidence(recording, ["a", "b"], None)
+    fast = fit_points(recording, evidence, settings, "entropy", True)["fast"]
+    assert (fast.policy.rule, "export.min_agreement" in fast.promise.shortfall) == ("full", True)
+    tight = load_settings(None, ["method=accelerate", "calibrate.budget=0.004"])
+    assert tight.export.min_agreement == 0.998
+
+
+def test_a_multi_label_checkpoint_with_labels_from_params(tmp_path, cli):
+    kind = {"problem_type": "multi_label_classification"}
+    checkpoint = make_classifier(tmp_path / "checkpoint", steps=60, **kind)
+    (tmp_path / "params.yaml").write_text(
+        json.dumps(
+            {
+                "method": "accelerate",
+                "model": {"backbone": str(checkpoint)},
+                "calibrate": {"budget": None},
+            }
+        )
+    )
+    data = write_csv(tmp_path / "a.csv", make_rows(600))
+    status, output, errors = cli(
+        "run", data, "--out", tmp_path, "--params", tmp_path / "params.yaml", *QUICK
+    )
+    assert (status, "Its accuracy (mean F1 a row) is" in output) == (0, True), errors
+    theirs = pipeline("text-classification", str(checkpoint), top_k=None)(NEW_TEXTS[:20])
+    exact = sacin.load(tmp_path / "model", backend="torch").predict(NEW_TEXTS[:20], "full")
+    for prediction, scores in zip(exact, theirs, strict=True):
+        assert prediction.probabilities == pytest.approx(
+            {s["label"]: s["score"] for s in scores}, abs=1e-4
+        )
+    assert read_json(tmp_path / "metrics.json")["points"]["fast"]["accuracy"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (make_checkpoint, "no trained head"),
+        (lambda folder: make_classifier(folder, id2label={0: "score"}), "regression"),
+        (lambda folder: make_classifier(folder, problem_type="regression"), "regression"),
+        (
+            lambda folder: make_classifier(folder, id2label=dict(enumerate("abc"))),
+            f"no label '{min(TOPICS)}'",
+        ),
+    ],
+)
+def test_what_cannot_be_accelerated_is_refused_with_the_reason(tmp_path, cli, make, message):
+    data = write_csv(tmp_path / "a.csv", make_rows(100))
+    status, _, errors = cli("accelerate", make(tmp_path / "checkpoint"), data, "--out", tmp_path)
+    assert (status, message in errors) == (1, True), errors
