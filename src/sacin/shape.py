@@ -15,8 +15,8 @@ class Shape(NamedTuple):
     def in_words(self) -> str:
         names = " and ".join(self.columns)
         if self.is_joined:
-            return f"{names}, joined into one text"
-        return f"a pair of texts, {names}" if self.is_pair else f"one text, {names}"
+            return f"one text (joined from {names})"
+        return f"{'a pair of texts' if self.is_pair else 'one text'} ({names})"
 
 
 def joined(parts: Iterable[str]) -> str:

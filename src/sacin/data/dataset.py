@@ -65,7 +65,7 @@ class Dataset:
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.summary["text_columns"], self.summary["joins_text"])
+        return Shape(self.summary["text_columns"], self.summary.get("joins_text", False))
 
     @property
     def label_columns(self) -> list[str]:
@@ -74,7 +74,7 @@ class Dataset:
 
     @property
     def multi_label(self) -> bool:
-        return self.summary["multi_label"]
+        return self.summary.get("multi_label", False)
 
     @cached_property
     def labels(self) -> list[str]:

@@ -123,7 +123,7 @@ def _unmerged(records: Iterator[Record], separator: str) -> Iterator[Record]:
         if 0 < len(cell) <= _MAX_LABEL_CHARACTERS
     }
     for record in chain(first, records):
-        if "\n" in (joined := separator.join(record.cells)):
+        if len(record.cells) > 1 and "\n" in (joined := separator.join(record.cells)):
             rows = [line.rstrip("\r").split(separator) for line in joined.split("\n")]
             if all(len(row) == len(record.cells) and labels & {*enumerate(row)} for row in rows):
                 raise SacinError(
