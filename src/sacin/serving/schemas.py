@@ -1,8 +1,8 @@
 """The bodies of /predict, as the OpenAPI docs show them."""
 
-from typing import Any
-
 from pydantic import BaseModel, Field
+
+from sacin.runtime.predictions import Prediction
 
 
 class Question(BaseModel, extra="forbid"):
@@ -15,20 +15,10 @@ class Question(BaseModel, extra="forbid"):
     explain: bool = Field(False, description="Add each step's answer beside its threshold.")
 
 
-class Row(BaseModel):
-    label: str | list[str]
-    confidence: float
-    route: str
-    layers: int
-    truncated: bool
-    probabilities: dict[str, float]
-    steps: list[dict[str, Any]] | None = None
-
-
 class Reply(BaseModel):
     model: str
     point: str
-    predictions: list[Row]
+    predictions: list[Prediction]
 
 
 class Problem(BaseModel):
