@@ -18,6 +18,7 @@ from contextlib import contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 import aiohttp
@@ -57,7 +58,10 @@ def main() -> None:
     print_table(
         ["", *columns],
         [
-            [f"{point}, {side}", *(f"{figures.get(key, 0):,.2f}" for key in columns)]
+            [
+                f"{point}, {side}",
+                *(f"{figures[key]:,.2f}" if key in figures else "" for key in columns),
+            ]
             for point, sides in results.items()
             for side, figures in sides.items()
         ],
@@ -112,22 +116,29 @@ async def _load(
 ) -> tuple[list[float], Counter[str], float]:
     """Each client sends one text, and its next as soon as it has the answer."""
     waits, faults, began = [], Counter[str](), time.perf_counter()
+    address = urlsplit(url)
+    opening = f"POST {address.path} HTTP/1.1\r\nHost: {address.netloc}\r\n"
+    opening += "Content-Type: application/json\r\n"
 
-    async def client(session: aiohttp.ClientSession) -> None:
+    async def client() -> None:
+        """On a bare socket: an HTTP library would take a twentieth of the server's cores."""
+        reader, writer = await asyncio.open_connection(address.hostname, address.port)
         while (started := time.perf_counter()) < began + seconds:
             body, expected = next(work)
-            async with session.post(url, data=body) as response:
-                if response.status != 200:
-                    faults["errors"] += 1
-                    continue
-                (row,) = (await response.json())["predictions"]
+            writer.write(f"{opening}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+            head = (await reader.readuntil(b"\r\n\r\n")).lower()
+            reply = await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
+            if head.split()[1] != b"200":
+                faults["errors"] += 1
+                continue
+            (row,) = json.loads(reply)["predictions"]
             waits.append(time.perf_counter() - started)
             # Confidences differ from text to text, so they show an answer that went astray.
             is_far = abs(row["confidence"] - expected.confidence) > 1e-4
             faults["wrong"] += is_far or row["label"] != expected.label
+        writer.close()
 
-    async with aiohttp.ClientSession(headers={"Content-Type": "application/json"}) as session:
-        await asyncio.gather(*(client(session) for _ in range(clients)))
+    await asyncio.gather(*(client() for _ in range(clients)))
     return waits, faults, time.perf_counter() - began
 
 

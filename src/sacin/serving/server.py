@@ -26,6 +26,7 @@ def serve(model: str, host: str, port: int, point: str | None, settings: Setting
     # A batch on each core beats one batch on all. torch spreads a batch by itself.
     on_onnx = settings.backend == "onnx" and settings.device != "cuda"
     workers = (settings.threads or usable_cpus()) if on_onnx else 1
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # each worker tokenises its own batch
     classifier = load_to_serve(model, settings.model_copy(update={"threads": 1} if on_onnx else {}))
     name, point = _name(classifier.manifest), classifier.point_name(point)
     app = make_app(classifier, name, point, workers, settings.serve, api_key and api_key.strip())
