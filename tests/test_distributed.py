@@ -116,6 +116,7 @@ def test_a_preempted_run_resumes_from_the_object_store(backbone, tmp_path, s3):
     process.wait()
     shutil.rmtree(folder / ".sacin-checkpoints")  # the pod's disk goes with it
 
+    command += ["--set=train.checkpoint_seconds=60"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "resuming after step" in result.stderr
     assert storage.listing(s3) == {}

@@ -3,12 +3,14 @@
 import os
 import re
 import signal
+import subprocess
 import time
 
 import pytest
 from project import Project
 from toys import make_rows, write_csv
 
+import sacin
 from sacin.files import read_json
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL and process groups")
@@ -42,6 +44,10 @@ def test_a_killed_run_resumes_to_the_weights_of_one_that_was_not(resumed, finish
         assert (project.folder / "out/toy.csv" / name).read_bytes() == (
             finished_run / name
         ).read_bytes()
+    ours, theirs = (
+        read_json(f / "model/model.json") for f in (project.folder / "out/toy.csv", finished_run)
+    )
+    assert ours["points"] == theirs["points"]
 
 
 def test_only_what_a_change_touches_runs_again(resumed):
@@ -64,3 +70,21 @@ def test_dvc_shows_the_plots(resumed):
     project, _ = resumed
     project.dvc("plots", "show")
     assert (project.folder / "dvc_plots/index.html").read_text().count("<img") == 6
+
+
+def test_dvc_pull_in_a_fresh_clone_restores_the_model(resumed, s3, tmp_path):
+    project, _ = resumed
+    project.dvc("remote", "add", "--default", "team", f"{s3}/dvc")
+    project.dvc("push")
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    subprocess.run(
+        [*git, "add", ".dvc/config", "dvc.yaml", "dvc.lock", "params.yaml"],
+        cwd=project.folder,
+        check=True,
+    )
+    subprocess.run([*git, "commit", "--quiet", "--message=Train"], cwd=project.folder, check=True)
+    subprocess.run([*git, "clone", "--quiet", project.folder, tmp_path], check=True)
+    project.dvc("--cd", str(tmp_path), "pull")
+    texts = [text for text, _ in make_rows(50, seed=8)]
+    pulled, original = (sacin.load(f / "out/toy.csv/model") for f in (tmp_path, project.folder))
+    assert pulled.predict(texts) == original.predict(texts)

@@ -44,7 +44,6 @@ def project(tmp_path_factory, backbone, s3, tracking):
     write_csv(project.folder / "data/other.csv", make_rows(900, seed=3))
     project.set(f"datasets=[{', '.join(DATASETS)}]")
     project.set(f"cluster.store={s3}/store")
-    project.dvc("repro", "publish@toy.csv")
     return project
 
 
@@ -55,15 +54,14 @@ def output(project):
     return output
 
 
-def test_kubeflow_gives_the_accuracy_and_shares_that_dvc_gives(project, output, tracking):
+def test_kubeflow_gives_the_accuracy_and_shares_of_a_local_run(finished_run, output, tracking):
     rows = re.findall(
         r"^\| (\S+\.csv) \| sacin \| 0 .* \| passed \| (\w+) \|$", output, re.MULTILINE
     )
     assert [name for name, _ in rows] == list(DATASETS)
-    (_, run_id), by_dvc = rows[0], project.folder / "out/toy.csv"
+    _, run_id = rows[0]
     run = mlflow.MlflowClient(tracking).get_run(run_id)
-    assert run_id != read_json(by_dvc / "mlflow.json")["run_id"]
-    for point, figures in read_json(by_dvc / "metrics.json")["points"].items():
+    for point, figures in read_json(finished_run / "metrics.json")["points"].items():
         for key in ("accuracy", "macro_f1", "exit_share", "enhance_share", "mean_layers"):
             assert run.data.metrics[f"{point}.{key}"] == figures[key]
     assert run.data.params["train.epochs"] == "3"
@@ -71,10 +69,10 @@ def test_kubeflow_gives_the_accuracy_and_shares_that_dvc_gives(project, output, 
     assert any(key.endswith(f"{run_id}/artifacts/report.html") for key in stored)
 
 
-def test_evaluation_hands_kubeflow_its_metrics(project, output):
+def test_evaluation_hands_kubeflow_its_metrics(finished_run, project, output):
     (path,) = project.folder.glob("out/.kubeflow/outputs/*/evaluate/executor_output.json")
     shown = read_json(path)["artifacts"]["metrics"]["artifacts"][0]["metadata"]
-    expected = read_json(project.folder / "out/toy.csv/metrics.json")["points"]["paper"]
+    expected = read_json(finished_run / "metrics.json")["points"]["paper"]
     assert shown["paper_accuracy"] == expected["accuracy"]
     assert (path.parent / "report").read_text().strip().startswith("<!doctype html>")
 
@@ -109,23 +107,6 @@ def test_changed_code_is_noticed(tmp_path, monkeypatch):
         (tmp_path / "module.py").write_text(code)
         identities.append(tasks.identify("sst2", "{}"))
     assert identities[0] == identities[1] != identities[2]
-
-
-def test_dvc_pull_in_a_fresh_clone_restores_the_model(project, s3, tmp_path):
-    project.dvc("remote", "add", "--default", "team", f"{s3}/dvc")
-    project.dvc("push")
-    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    subprocess.run(
-        [*git, "add", ".dvc/config", "dvc.yaml", "dvc.lock", "params.yaml"],
-        cwd=project.folder,
-        check=True,
-    )
-    subprocess.run([*git, "commit", "--quiet", "--message=Train"], cwd=project.folder, check=True)
-    subprocess.run([*git, "clone", "--quiet", project.folder, tmp_path], check=True)
-    project.dvc("--cd", str(tmp_path), "pull")
-    texts = [text for text, _ in make_rows(50, seed=8)]
-    pulled, original = (sacin.load(f / "out/toy.csv/model") for f in (tmp_path, project.folder))
-    assert pulled.predict(texts) == original.predict(texts)
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,12 @@ from sacin.stages.graph import run_stage
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("real")
     # No fp32 fall-back, so that it is int8 that is tested.
-    caps = ["data.max_train_rows=1500", "data.max_selection_rows=50", "export.min_agreement=0"]
+    caps = [
+        "data.max_test_rows=1200",
+        "data.max_train_rows=1500",
+        "data.max_selection_rows=50",
+        "export.min_agreement=0",
+    ]
     settings = load_settings(None, [*caps, "train.epochs=1"])
     try:
         run_stage("ingest", folder, settings, data="movie_reviews", test=None)
