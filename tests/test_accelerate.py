@@ -21,6 +21,7 @@ from sacin.nn.saved import load_network, save_network
 from sacin.routing.certificate import Evidence
 from sacin.routing.points import fit_points
 from sacin.routing.recording import ORIGINAL
+from sacin.stages.graph import run_stage
 
 UNSORTED = {2: "<b>$x$</b>", 0: "NA", 1: "007"}
 QUICK = ["--set=model.head_width=16", "--set=device=cpu", "--set=threads=1", "--set=train.epochs=4"]
@@ -28,7 +29,7 @@ NEW_TEXTS = [text for text, _ in make_rows(1000, seed=8)]
 
 
 def make_classifier(folder, family="bert", layers=3, steps=0, **config):
-    make_checkpoint(folder, layers=layers, family=family)
+    make_checkpoint(folder, layers=layers, family=family)  # which also seeds the new head
     config = {"id2label": UNSORTED} | config
     model = AutoModelForSequenceClassification.from_pretrained(folder, **config)
     tokenizer, optimizer = (
@@ -121,6 +122,24 @@ def test_int8s_own_share_counts_against_the_budget():
     assert (fast.policy.rule, "export.min_agreement" in fast.promise.shortfall) == ("full", True)
     tight = load_settings(None, ["method=accelerate", "calibrate.budget=0.004"])
     assert tight.export.min_agreement == 0.998
+
+
+def test_where_int8_takes_too_much_of_the_budget_more_stays_in_fp32(tmp_path):
+    checkpoint = make_classifier(tmp_path / "checkpoint")
+    model = AutoModelForSequenceClassification.from_pretrained(checkpoint)
+    inputs = AutoTokenizer.from_pretrained(checkpoint)(NEW_TEXTS, padding=True, return_tensors="pt")
+    model.classifier.bias.data -= model(**inputs).logits.mean(0)  # so that many rows nearly tie
+    model.save_pretrained(checkpoint)
+    choices = ["method=accelerate", f"model.backbone={checkpoint}", "calibrate.budget=0.001"]
+    settings = load_settings(
+        None, [*choices, "model.head_width=16", "train.epochs=1", "model.tiny=none"]
+    )
+    (tmp_path / "a.txt").write_text("\n".join(NEW_TEXTS))
+    run_stage("ingest", tmp_path, settings, data=str(tmp_path / "a.txt"), test=None)
+    for stage in ("profile", "train", "export"):
+        run_stage(stage, tmp_path, settings)
+    int8 = read_json(tmp_path / "exported/model.json")["provenance"]["chains"]["backbone"]["int8"]
+    assert int8["kept_in_fp32"] and int8["agreement"] == 1
 
 
 def test_a_multi_label_checkpoint_with_labels_from_params(tmp_path, cli):

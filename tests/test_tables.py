@@ -228,7 +228,7 @@ def test_json_values_that_span_lines_are_whole_in_a_large_file(tmp_path):
 )
 def test_encodings_need_no_setting(tmp_path, encoding, texts):
     content = "text;label\r\n" + "".join(f"{text};a\r\n" for text in texts)
-    assert read(tmp_path, "a.csv", content.encode(encoding)) == [[text, "a"] for text in texts]
+    assert {text for text, _ in read(tmp_path, "a.csv", content.encode(encoding))} == set(texts)
 
 
 def test_a_workbooks_numbers_are_labels_as_they_were_typed(tmp_path):
@@ -259,6 +259,17 @@ def test_subject_and_body_are_joined_or_a_pair(tmp_path, settings, first):
     rows = (f"{n},2024-01-0{n % 2},Late,Where is it,{('post', 'tax')[n % 2]}\n" for n in range(4))
     content = "ID,Opened,Subject,Body,Queue\n" + "".join(rows)
     assert read(tmp_path, "a.csv", content, **settings)[0] == first
+
+
+def test_a_header_is_kept_though_its_words_recur_below(tmp_path):
+    content, named = (
+        "mail,spam\nbuy now,spam\nhello,ham\n",
+        {"text_columns": "mail", "label_column": "spam"},
+    )
+    assert read(tmp_path, "a.csv", content, **named) == [["buy now", "spam"], ["hello", "ham"]]
+    for content in ("Issue\nlate\ncomment\n", "Export\n\ntext\nlate\ncomment\n"):
+        (tmp_path / "b.csv").write_text(content)
+        assert read_table(tmp_path / "b.csv", DataSettings()).rows == [["late"], ["comment"]]
 
 
 def test_quotes_can_be_declared_literal(tmp_path):

@@ -43,7 +43,7 @@ class Dataset:
     def for_checkpoint(
         self, labels: list[str], multi_label: bool, answers: dict[str, np.ndarray]
     ) -> Self:
-        """With its labels, in its order. Where the data has none, its `answers` stand in."""
+        """With one label a row or several, as it has. If the data has none, its `answers` stand in."""
         splits = dict(self.splits)
         for name, frame in splits.items():
             cells = frame["label"].tolist()
@@ -53,7 +53,7 @@ class Dataset:
                 cells = [cell and cell_of([cell]) for cell in cells]
             splits[name] = frame.assign(label=pd.array(cells, dtype="str"))
         summary = self.summary | {"multi_label": multi_label}
-        return replace(self, splits=splits, summary=summary, model_labels=labels)
+        return replace(self, splits=splits, summary=summary)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()

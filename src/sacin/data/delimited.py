@@ -35,7 +35,7 @@ def parse_delimited(text: IO[str], settings: DataSettings, usual_separator: str)
     records = _records(chain(text, rest), separator, quoted)
     if settings.quotes == "auto":
         records = _unmerged(records, separator)
-    return header_and_rows(records, settings.column_names)
+    return header_and_rows(records, settings)
 
 
 def is_a_table(start: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
+from sacin.config import DataSettings
 from sacin.data.names import has_usual_name
 from sacin.errors import SacinError
 
@@ -30,13 +31,15 @@ def numbered(width: int) -> list[str]:
     return [str(number) for number in range(1, width + 1)]
 
 
-def header_and_rows(records: Iterator[Record], names: list[str] | None) -> Rows:
-    """`names` is for a table with no header."""
+def header_and_rows(records: Iterator[Record], settings: DataSettings) -> Rows:
+    names = settings.column_names
     if names is None:
         records = dropwhile(lambda record: not record.extent, records)
     first = list(islice(records, SAMPLE_ROWS))
     if names is None:
-        names, first = _header(first)
+        names, first = _header(
+            first, [*(settings.text_columns or ()), *(settings.label_column or ())]
+        )
     elif first and [cell.strip() for cell in first[0].cells] == names:
         first = first[1:]
 
@@ -56,17 +59,21 @@ def header_and_rows(records: Iterator[Record], names: list[str] | None) -> Rows:
             yield cells[:width] or [""]
 
 
-def _header(records: list[Record]) -> tuple[list[str], list[Record]]:
+def _header(records: list[Record], asked_for: list[str]) -> tuple[list[str], list[Record]]:
     """Titles and empty rows above the header do not reach as far right as the table does."""
     if not records:
         raise SacinError("it has no rows")
     extents = [record.extent for record in records]
     usual = max(statistics.multimode(extent for extent in extents if extent))
     index = next((n for n, extent in enumerate(extents) if extent >= usual), 0)
-    if usual == 1:  # one column, unless the header names others that are empty
-        index = next((n for n, r in enumerate(records[:5]) if has_usual_name(r.cells)), 0)
+    if usual == 1:  # then a title reaches as far, and only a gap or a wider header sets it apart
+        apart = (n for n in range(1, len(extents[:5])) if extents[n] > 1 or not extents[n - 1])
+        if not has_usual_name(records[0].cells):
+            index = next((n for n in apart if has_usual_name(records[n].cells)), 0)
     cells, below = records[index].cells, records[index + 1 :]
-    if not _is_a_row(cells, [r.cells for r in below if len(r.cells) == len(cells)]):
+    wanted = {name.casefold() for name in asked_for if not name.isdigit()}
+    is_named = any(cell.strip().casefold() in wanted for cell in cells)
+    if is_named or not _is_a_row(cells, [r.cells for r in below if len(r.cells) == len(cells)]):
         return cells, below
     return numbered(len(cells)), list(dropwhile(lambda r: len(r.cells) != len(cells), records))
 

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -12,6 +13,7 @@ import numpy as np
 from sacin.errors import SacinError
 
 _SEPARATORS = "|;,，；、"
+_DECIMAL = re.compile(r"\d+(,(0|5|25|75))?")  # ratings, as much of Europe writes them
 _MARKS = {"1": True, "1.0": True, "true": True, "yes": True, "x": True}
 _MARKS |= {"0": False, "0.0": False, "false": False, "no": False, "": False}
 _MAX_CELL_CHARACTERS = 10_000
@@ -61,6 +63,8 @@ def separator_of(cells: Iterable[str], setting: str) -> str | None:
         return None if setting == "none" else setting
     if distinct and all(_listed(cell) is not None for cell in distinct):
         return _SEPARATORS[0]
+    if all(_DECIMAL.fullmatch(cell) for cell in distinct):
+        return None
     for separator in _SEPARATORS:
         parts = {p.strip() for c in distinct if separator in c for p in c.split(separator)} - {""}
         if len(parts) > 1 and len(parts & distinct) >= 2 / 3 * len(parts):  # most occur alone too

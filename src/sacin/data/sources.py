@@ -24,7 +24,7 @@ MAX_TABLE_BYTES = 2**31  # unpacked, for a table that is held in memory
 MAX_LINE_BYTES = 2**28
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK_BYTES = 2**18
-_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")  # English around such words would outvote them
+_OTHER_SCRIPT = re.compile(rb"([\x80-\xff])(?!\1)[\x80-\xff]{3}")
 # Those that Excel saves in: Unicode, and Western, Chinese, Japanese, Korean and Russian Windows.
 _ENCODINGS = (
     *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -72,9 +72,12 @@ def encoding_of(sample: bytes, name: object) -> str:
     is_utf_8 = 2 * faults <= len(as_utf_8) - len(as_utf_8.encode("ascii", "ignore"))
     if is_utf_8 and b"\0" not in sample:
         return "utf-8-sig"
-    if b"\0" not in sample:  # else it may be UTF-16
-        sample = b" ".join(filter(_OTHER_SCRIPT.search, sample.split())) or sample
-    found = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    found: str | None = "cp1252"  # on a few accented words, chardet can take it for Chinese
+    words = [word for word in sample.split() if not word.isascii()]
+    if b"\0" in sample:  # perhaps UTF-16
+        found = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    elif 4 * len(others := list(filter(_OTHER_SCRIPT.search, words))) >= len(words):
+        found = chardet.detect(b" ".join(others), include_encodings=_ENCODINGS)["encoding"]
     if not found or found.lower().startswith("utf-8"):
         return "utf-8-sig"
     log.info("reading %s as %s; if that is wrong, set data.encoding", name, found)

@@ -28,7 +28,7 @@ def parse_workbook(source: IO[bytes], settings: DataSettings) -> Rows:
     except CalamineError as error:
         raise SacinError(f"it is damaged, has a password or is no workbook: {error}") from None
     records = (Record(number, list(map(_as_typed, row))) for number, row in enumerate(rows, 1))
-    return header_and_rows(records, settings.column_names)
+    return header_and_rows(records, settings)
 
 
 def _sheet(workbook: CalamineWorkbook, name: str | None) -> Any:

@@ -79,9 +79,8 @@ def make_app(
         except QueueFullError:
             return _problem(503, "the queue is full (serve.max_queue)", {"Retry-After": "1"})
         except Exception as error:
-            log.error(
-                "a request failed with %s", type(error).__name__
-            )  # its words may quote a text
+            # Not its words, which may quote a text.
+            log.error("a request failed with %s", type(error).__name__)
             return _problem(500, "the model failed on these texts")
         metrics.count(point, answers)
         audit.sample(point, texts, answers)
@@ -96,13 +95,12 @@ def make_app(
     @app.get("/model", openapi_extra=needs_key)
     async def model() -> dict[str, Any]:
         """What the model takes and gives."""
-        shown = {"labels", "text_columns", "joins_text"}
-        points = {"points": list(manifest.points), "default_point": default_point}
-        return (
-            {"model": name, "multi_label": manifest.multi_label}
-            | points
-            | manifest.model_dump(include=shown)
-        )
+        return manifest.model_dump(include={"labels", "text_columns", "joins_text"}) | {
+            "model": name,
+            "multi_label": manifest.multi_label,
+            "points": list(manifest.points),
+            "default_point": default_point,
+        }
 
     @app.get("/metrics", response_class=Response, openapi_extra=needs_key)
     async def scrape() -> Response:

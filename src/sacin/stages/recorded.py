@@ -1,5 +1,6 @@
 """What the stages after `record` all start from."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from sacin.data.dataset import Dataset
@@ -14,4 +15,4 @@ def load_recorded(
     if manifest.keeps_checkpoint:
         answers = {split: recording.reference for split, recording in recordings.items()}
         dataset = dataset.for_checkpoint(manifest.labels, manifest.multi_label, answers)
-    return dataset, recordings
+    return replace(dataset, model_labels=manifest.labels), recordings
