@@ -1,4 +1,4 @@
-"""Whether the default settings beat the floor on small, many-class and multi-label tasks.
+"""Whether the default settings beat the floor on small, skewed and multi-label tasks.
 
 python benchmarks/defaults.py [TASK]... [--file FILE]... [--set KEY=VALUE]...
 """
@@ -21,7 +21,7 @@ _STUDY_SIZE = [
     "data.max_calibration_rows=600",
     "data.max_test_rows=2000",
 ]
-TASKS = ("ag_news_500", "sst2_sentences_500", "multi_label", "20newsgroups")
+TASKS = ("ag_news_500", "sst2_sentences_500", "multi_label", "imbalanced", "20newsgroups")
 
 
 def main() -> None:
@@ -47,7 +47,10 @@ def main() -> None:
             "splits": summary["splits"],
             "labels": len(summary["labels"]),
             "floor": metrics["floor"]["accuracy"],
-            **{key: metrics["points"]["paper"][key] for key in ("accuracy", "against_floor")},
+            **{
+                key: metrics["points"]["paper"][key]
+                for key in ("accuracy", "macro_f1", "against_floor")
+            },
         }
         save(options, {"results": results})
     print_table(
@@ -69,14 +72,23 @@ def main() -> None:
 
 def _derived(task: str, folder: Path, settings: DataSettings) -> tuple[str, str]:
     """A file made from a catalog entry's training rows, and one from its test rows."""
-    source = "ag_news" if task == "multi_label" else task.removesuffix("_500")
+    source = task.removesuffix("_500") if task.endswith("_500") else "ag_news"
     parts, paths = read_corpus(source, None, settings).parts, []
-    for part, rows in [("train", 1500 if task == "multi_label" else 500), ("test", _TEST_ROWS)]:
+    for part, rows in [("train", 500 if task.endswith("_500") else 1500), ("test", _TEST_ROWS)]:
         shuffled = parts[part].sample(frac=1, random_state=0)
-        frame = _digests(shuffled, rows) if task == "multi_label" else shuffled[:rows]
+        make = {"multi_label": _digests, "imbalanced": _skewed}.get(task, pd.DataFrame.head)
+        frame = make(shuffled, rows)
         paths.append(folder / f"{task}_{part}.csv")
         frame.to_csv(paths[-1], index=False)
     return str(paths[0]), str(paths[1])
+
+
+def _skewed(stories: pd.DataFrame, rows: int) -> pd.DataFrame:
+    """The first 16 words of stories, of whose four topics three have 3% of the rows each."""
+    topics = [topic for _, topic in stories.groupby("label")]
+    shares = zip(topics, (0.91, 0.03, 0.03, 0.03), strict=True)
+    chosen = pd.concat(topic[: round(share * rows)] for topic, share in shares)
+    return chosen.assign(text=[" ".join(text.split()[:16]) for text in chosen["text"]])
 
 
 def _digests(stories: pd.DataFrame, rows: int) -> pd.DataFrame:

@@ -43,7 +43,7 @@ class Dataset:
     def for_checkpoint(
         self, labels: list[str], multi_label: bool, answers: dict[str, np.ndarray]
     ) -> Self:
-        """With one label a row or several, as it has. If the data has none, its `answers` stand in."""
+        """With its kind of labels. If the data has none, its `answers` stand in."""
         splits = dict(self.splits)
         for name, frame in splits.items():
             cells = frame["label"].tolist()
