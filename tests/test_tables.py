@@ -228,7 +228,8 @@ def test_json_values_that_span_lines_are_whole_in_a_large_file(tmp_path):
 )
 def test_encodings_need_no_setting(tmp_path, encoding, texts):
     content = "text;label\r\n" + "".join(f"{text};a\r\n" for text in texts)
-    assert {text for text, _ in read(tmp_path, "a.csv", content.encode(encoding))} == set(texts)
+    pairs = zip(read(tmp_path, "a.csv", content.encode(encoding)), texts, strict=True)
+    assert [(row, text) for row, text in pairs if row != [text, "a"]] == []
 
 
 def test_a_workbooks_numbers_are_labels_as_they_were_typed(tmp_path):
