@@ -14,7 +14,7 @@ from sacin.routing.recording import Recording
 from sacin.runtime.classifier import Classifier
 from sacin.runtime.tokens import Text
 
-_SAMPLE_TOKENS = 16_000
+_SAMPLE_TOKENS = 8_000
 _REPEATS = 3
 _TOLERATED_MISMATCH = 0.01  # rows within rounding of a threshold
 
