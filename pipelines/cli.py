@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import json
 import logging
 import os
 import tempfile
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from google.protobuf.json_format import MessageToDict
 from kfp.compiler import Compiler
 from pydantic import ValidationError
 
@@ -19,16 +21,19 @@ from pipelines.local import run_locally
 from pipelines.submit import submit
 from pipelines.tasks import image_for
 from sacin.cli import dispatch, settings_options
-from sacin.config import Settings, changed
+from sacin.config import Settings
 from sacin.errors import SacinError, first_problem
+from sacin.params import changed
 from sacin.runtime.addresses import is_registered
 from sacin.stages.scoring import Job
 
 log = logging.getLogger("sacin")
 
+_MAX_ARGUMENT_BYTES = 2**17  # Linux's limit; Kubeflow's driver gets the whole graph as one argument
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return dispatch(_parser().parse_args(arguments))
+    return dispatch(make_parser().parse_args(arguments))
 
 
 def _pipeline(options: argparse.Namespace, settings: Settings, same_machine: bool = False) -> Any:
@@ -62,6 +67,13 @@ def _compile(options: argparse.Namespace, settings: Settings) -> None:
     # A pod that paid for a GPU and finds none must fail, not crawl.
     settings = changed(settings, {"device": "cuda" if cluster.gpus else "cpu"})
     pipeline = _pipeline(options, settings)
+    root = pipeline.pipeline_spec.root
+    if len(json.dumps(MessageToDict(root), separators=(",", ":"))) > _MAX_ARGUMENT_BYTES:
+        log.warning(
+            "with %d tasks, an older Kubeflow fails on 'argument list too long': if so, submit "
+            "fewer data sets, methods, seeds or shards at a time",
+            len(root.dag.tasks),
+        )
     options.output.parent.mkdir(parents=True, exist_ok=True)
     Compiler().compile(pipeline, str(options.output))
 
@@ -90,7 +102,7 @@ def _components(options: argparse.Namespace, settings: Settings) -> None:
             Compiler().compile(component, str(options.output / f"{name}.yaml"))
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     settings = settings_options(Path("params.yaml"))
     job = argparse.ArgumentParser(add_help=False)
     group = job.add_argument_group("to score a data set in S3, in place of training")

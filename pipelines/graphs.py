@@ -12,8 +12,9 @@ from kfp import dsl
 from components import scoring, stages
 from pipelines.inputs import Experiment
 from pipelines.tasks import add_task
-from sacin.config import ClusterSettings, Settings, changed, excerpt
+from sacin.config import ClusterSettings, Settings
 from sacin.methods import check_method
+from sacin.params import changed, excerpt
 from sacin.stages.graph import STAGES
 from sacin.stages.scoring import Job
 

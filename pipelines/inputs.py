@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sacin import storage
-from sacin.config import Settings, changed
+from sacin.config import Settings
 from sacin.data.catalog import catalog
 from sacin.data.download import mirror_has
 from sacin.errors import SacinError
+from sacin.params import changed
 from sacin.stages.checkout import source_of
 
 log = logging.getLogger("sacin")

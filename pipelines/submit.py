@@ -14,7 +14,8 @@ from urllib3.exceptions import HTTPError
 from sacin.errors import SacinError
 
 _ENDED = {"SUCCEEDED", "FAILED", "SKIPPED", "CANCELED"}
-POLL_SECONDS = 10.0
+POLL_SECONDS, ANSWER_SECONDS = 10.0, 60
+_TRY_AGAIN = {408, 429}
 _FAILED_POLLS = 30  # in a row: a run of hours outlasts a restart of the API server
 
 
@@ -59,11 +60,14 @@ def _final_state(client: kfp.Client, run_id: str) -> str:
     failures = 0
     while True:
         try:
-            state, failures = client.get_run(run_id).state, 0
+            # client.get_run has no time limit, so a connection that hangs would hang it too.
+            run = client.runs.run_service_get_run(run_id, _request_timeout=ANSWER_SECONDS)
+            state, failures = run.state, 0
             if state in _ENDED:
                 return str(state)
         except (ApiException, HTTPError) as error:
             failures += 1
-            if failures > _FAILED_POLLS or 400 <= getattr(error, "status", 0) < 500:
+            status = getattr(error, "status", 0)
+            if failures > _FAILED_POLLS or (400 <= status < 500 and status not in _TRY_AGAIN):
                 raise
         time.sleep(POLL_SECONDS)

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 from toys import ROOT, SMALL, make_rows, write_csv
 
-from sacin.config import load_settings
+from sacin.params import load_settings
 
 
 class Project:

@@ -10,7 +10,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipe
 
 import sacin
 from sacin.cli import main
-from sacin.config import CalibrateSettings, load_settings
+from sacin.config import CalibrateSettings
 from sacin.data.dataset import Dataset
 from sacin.files import read_json
 from sacin.nn.blueprint import Blueprint
@@ -18,6 +18,7 @@ from sacin.nn.families import ARCHITECTURES
 from sacin.nn.network import Network
 from sacin.nn.pretrained import labels_of, load_classifier
 from sacin.nn.saved import load_network, save_network
+from sacin.params import load_settings
 from sacin.routing.certificate import Evidence
 from sacin.routing.points import fit_points
 from sacin.routing.recording import ORIGINAL

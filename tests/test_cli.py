@@ -4,10 +4,11 @@ import shutil
 import pytest
 from toys import ROOT, make_rows, write_csv
 
-from sacin.config import Settings, load_settings
+from sacin.config import Settings
 from sacin.data.dataset import Dataset
 from sacin.errors import SacinError
 from sacin.files import read_json, staged
+from sacin.params import load_settings
 
 
 def test_inspect(cli, tmp_path):

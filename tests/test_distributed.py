@@ -15,10 +15,11 @@ from safetensors.torch import load_file, save_file
 from toys import SMALL, make_network, make_rows, write_csv
 
 from sacin import storage
-from sacin.config import TrainSettings, load_settings
+from sacin.config import TrainSettings
 from sacin.errors import SacinError
 from sacin.files import read_json, write_json
 from sacin.nn.pretrained import load_tokenizer
+from sacin.params import load_settings
 from sacin.runtime.tokens import Subwords
 from sacin.stages.graph import run_stage
 from sacin.training.batches import Examples

@@ -17,7 +17,7 @@ DVC = {
     for name, stage in yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"].items()
 }
 # Plumbing, and code whose only effect is on the values in params.yaml.
-UNTRACKED_CODE = {"config", "errors", "files", "hardware", "storage"}
+UNTRACKED_CODE = {"config", "errors", "files", "hardware", "params", "storage"}
 # They change how long a stage takes, not what it gives.
 UNTRACKED_SETTINGS = {"threads", "device"}
 

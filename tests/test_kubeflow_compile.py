@@ -152,6 +152,13 @@ def test_another_pipeline_can_load_the_components(tmp_path):
     assert "run_task(" in (tmp_path / "theirs.yaml").read_text()
 
 
+@pytest.mark.parametrize(("seeds", "warns"), [(3, False), (20, True)])
+def test_a_graph_too_large_for_one_argument_gets_a_warning(tmp_path, capsys, seeds, warns):
+    fan_out = f"--set=cluster.seeds={list(range(seeds))}"
+    assert main(["compile", "-o", str(tmp_path / "large.yaml"), fan_out]) == 0
+    assert ("argument list too long" in capsys.readouterr().err) == warns
+
+
 class Kubeflow(http.server.BaseHTTPRequestHandler):
     """Answers the calls of a submission. A number among `server.states` is an HTTP error."""
 
@@ -160,6 +167,9 @@ class Kubeflow(http.server.BaseHTTPRequestHandler):
         path = self.path.removeprefix("/apis/v2beta1/").partition("?")[0]
         self.server.calls[self.command, path] = body
         state = self.server.states.pop(0) if path == "runs/r1" else "PENDING"
+        if state == "silence":
+            self.rfile.read()  # until the client gives up
+            return
         status = state if isinstance(state, int) else self.server.refusals.get(path, 200)
         if self.headers.get("Authorization") != "Bearer right":
             status = 401
@@ -182,6 +192,7 @@ class Kubeflow(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def kubeflow(monkeypatch):
     monkeypatch.setattr("pipelines.submit.POLL_SECONDS", 0)
+    monkeypatch.setattr("pipelines.submit.ANSWER_SECONDS", 2)
     monkeypatch.setenv("KFP_TOKEN", "right")
     with http.server.HTTPServer(("127.0.0.1", 0), Kubeflow) as server:
         server.calls, server.states, server.refusals = {}, [], {}
@@ -204,7 +215,13 @@ def test_submit(kubeflow, capsys):
 
 @pytest.mark.parametrize(
     ("states", "status"),
-    [(["RUNNING", 503, "SUCCEEDED"], 0), (["RUNNING", "FAILED"], 1), (["CANCELED"], 1), ([404], 1)],
+    [
+        (["RUNNING", 503, 429, "SUCCEEDED"], 0),
+        (["silence", "SUCCEEDED"], 0),
+        (["RUNNING", "FAILED"], 1),
+        (["CANCELED"], 1),
+        ([404], 1),
+    ],
 )
 def test_waiting_gives_the_runs_status(kubeflow, states, status):
     kubeflow.states = list(states)

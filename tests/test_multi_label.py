@@ -14,10 +14,11 @@ from toys import SMALL, make_checkpoint, make_tagged_rows, write_csv
 
 import sacin
 from sacin.cli import main
-from sacin.config import DataSettings, load_settings
+from sacin.config import DataSettings
 from sacin.data.corpus import read_corpus
 from sacin.data.dataset import Dataset
 from sacin.files import read_json
+from sacin.params import load_settings
 from sacin.routing import scores
 from sacin.routing.ladder import Answer
 from sacin.routing.marks import marks

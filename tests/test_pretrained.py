@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import sacin
-from sacin.config import load_settings
 from sacin.data.dataset import Dataset
 from sacin.data.profile import ENGLISH_BACKBONE
 from sacin.nn.pretrained import load_encoder
+from sacin.params import load_settings
 from sacin.reporting.statistics import paired_difference
 from sacin.stages.graph import run_stage
 

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 
 import sacin
-from sacin.config import PublishSettings, load_settings
+from sacin.config import PublishSettings
 from sacin.data.dataset import Dataset
 from sacin.data.trained_on import was_trained_on
 from sacin.files import read_json, write_json
+from sacin.params import load_settings
 from sacin.reporting.gate import Challenger, failures_against, own_failures
+from sacin.runtime.addresses import store_address
 from sacin.shape import Shape
 from sacin.stages.graph import run_stage
 
@@ -87,9 +89,15 @@ def test_a_local_run_has_a_champion(finished_run, classifier, monkeypatch):
     assert sacin.load("models:/toy.csv@champion").predict(["spy"]) == classifier.predict(["spy"])
 
 
+def test_the_registry_may_be_apart_from_the_tracking_server(finished_run, tracking, monkeypatch):
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", store_address(finished_run / ".mlflow"))
+    assert sacin.load("models:/toy.csv@champion").predict(["spy agent"])[0].label == "007"
+
+
 def test_only_a_model_that_passes_replaces_the_champion(
-    finished_run, classifier, tracking, tmp_path
+    finished_run, classifier, tracking, tmp_path, monkeypatch
 ):
+    monkeypatch.setenv("MLFLOW_RUN_ID", "0" * 32)  # as a launcher sets it
     folder = shutil.copytree(
         finished_run, tmp_path / "run", ignore=shutil.ignore_patterns(".mlflow")
     )

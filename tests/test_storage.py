@@ -1,5 +1,6 @@
 import json
 
+import botocore.client
 import pytest
 from toys import make_rows, write_csv
 
@@ -18,6 +19,23 @@ def test_a_copy_follows_the_object_and_ignores_its_neighbours(s3, tmp_path):
         assert storage.local_copy(f"{s3}/a/one.txt").read_text() == content
         assert (storage.local_copy(f"{s3}/a/") / "deep/two.txt").read_text() == content
     assert list(storage.listing(f"{s3}/a")) == ["deep/two.txt", "one.txt", "one.txt.bak"]
+
+
+def test_a_listing_asks_for_no_neighbour(s3, tmp_path, monkeypatch):
+    for name in ("near/file", "near-by", "nearer/one", "nearer/two"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    storage.upload(tmp_path, s3)
+    call, sent = botocore.client.BaseClient._make_api_call, []
+
+    def watched(*arguments):
+        answer = call(*arguments)
+        sent.extend(item["Key"] for item in answer.get("Contents", []))
+        return answer
+
+    monkeypatch.setattr(botocore.client.BaseClient, "_make_api_call", watched)
+    assert list(storage.listing(f"{s3}/near")) == ["file"]
+    assert not [key for key in sent if "nearer" in key]
 
 
 def test_listings_go_past_the_first_page(s3, tmp_path):

@@ -5,10 +5,10 @@ import pytest
 import torch
 from toys import SMALL, make_checkpoint, make_rows, write_csv
 
-from sacin.config import load_settings
 from sacin.errors import SacinError
 from sacin.files import read_json
 from sacin.nn.saved import load_network
+from sacin.params import load_settings
 from sacin.stages.graph import run_stage
 from sacin.training.batches import epoch_batches
 from sacin.training.checkpoint import Checkpoint

@@ -10,11 +10,9 @@ from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
 
-from sacin.config import Settings, load_settings
+from sacin.config import Settings
 from sacin.data.outputs import FORMATS
 from sacin.errors import (
-    NoLabelsError,
-    SacinError,
     is_for_the_user,
     log_to_standard_error,
     one_line,
@@ -22,12 +20,13 @@ from sacin.errors import (
 )
 from sacin.files import read_json
 from sacin.methods import check_method
+from sacin.params import load_settings
 from sacin.runtime.addresses import LOCAL_STORE
 from sacin.stages.graph import LAYOUT, STAGES, run_all
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return dispatch(_parser().parse_args(arguments))
+    return dispatch(make_parser().parse_args(arguments))
 
 
 def dispatch(options: argparse.Namespace) -> int:
@@ -85,34 +84,9 @@ def _calibrate(options: argparse.Namespace, settings: Settings) -> None:
 
 def _inspect(options: argparse.Namespace, settings: Settings) -> None:
     require_extra("train", "Inspecting data")
-    from sacin.data.corpus import read_corpus
-    from sacin.data.expectations import validate_dataset
-    from sacin.data.splits import cut
+    from sacin.stages.inspection import inspect_data
 
-    data, no_labels = settings.data, None
-    try:
-        corpus = read_corpus(options.data, options.test, data)
-    except NoLabelsError as error:
-        no_labels = error
-        try:
-            corpus = read_corpus(options.data, None, data.model_copy(update={"labels": "ignored"}))
-        except SacinError:
-            raise error from None
-    dataset = cut(corpus, data)
-    checks: dict[str, dict[str, int]] = {}
-    try:
-        if no_labels:
-            raise no_labels
-        checks = validate_dataset(dataset)
-    finally:  # what was read is most useful when it fails the checks
-        if options.json:
-            print(json.dumps(dataset.summary | {"checks": checks}, indent=2))
-        else:
-            print(dataset.describe(with_labels=True))
-            for split, counts in checks.items():
-                for check, rows in counts.items():
-                    if rows:
-                        print(f"  {split}: {rows:,} rows, {check.replace('_', ' ')}")
+    inspect_data(options.data, options.test, settings.data, options.json)
 
 
 def _predict(options: argparse.Namespace, settings: Settings) -> None:
@@ -147,7 +121,7 @@ def settings_options(params: Path | None = None) -> argparse.ArgumentParser:
     return settings
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     settings = settings_options()
     data = argparse.ArgumentParser(add_help=False)
     data.add_argument("data", metavar="DATA", help="a catalog name, or a file of texts")

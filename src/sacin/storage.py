@@ -13,7 +13,9 @@ SCHEME = "s3://"
 
 
 def is_remote(address: str | Path) -> bool:
-    return str(address).startswith(SCHEME)
+    if isinstance(address, Path):  # which keeps only one of the scheme's slashes
+        return address.parts[:1] == ("s3:",)
+    return address.startswith(SCHEME)
 
 
 def join(address: str, *names: str) -> str:
@@ -38,13 +40,15 @@ def _s3(address: str) -> Iterator[tuple[Any, str, str]]:
 def listing(address: str) -> dict[str, str]:
     """The ETag of each object in a folder, by relative name. A single object has the name ""."""
     with _s3(address) as (client, bucket, key):
-        pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=key)
+        if key and not key.endswith("/"):
+            # Keys come in order, so the object itself is first. Neighbours can be millions.
+            first = client.list_objects_v2(Bucket=bucket, Prefix=key, MaxKeys=1).get("Contents")
+            if first and first[0]["Key"] == key:
+                return {"": first[0]["ETag"]}
+        folder = f"{key.rstrip('/')}/".lstrip("/")
+        pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=folder)
         tags = {item["Key"]: item["ETag"] for page in pages for item in page.get("Contents", [])}
-    if key in tags and not key.endswith("/"):
-        return {"": tags[key]}
-    folder = f"{key.rstrip('/')}/".lstrip("/")
-    inside = (name for name in sorted(tags) if name.startswith(folder) and not name.endswith("/"))
-    return {name.removeprefix(folder): tags[name] for name in inside}
+    return {key.removeprefix(folder): tags[key] for key in sorted(tags) if not key.endswith("/")}
 
 
 def version(address: str | Path) -> str:
@@ -69,7 +73,10 @@ def local_copy(address: str | Path) -> Path:
         for name in tags:
             if ".." in PurePosixPath(name).parts or not (target / name).is_relative_to(target):
                 raise SacinError(f"{source} has an object whose name leads out of it: {name}")
-            download(join(source, name).rstrip("/"), target / name)
+        with _s3(source) as (client, bucket, key):  # a client takes longer than a small object
+            for name in tags:
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
+                client.download_file(bucket, join(key, name).strip("/"), str(target / name))
         if listing(source) != tags:
             raise SacinError(f"{source} changed while it was being read: try again")
 

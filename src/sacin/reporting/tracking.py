@@ -59,6 +59,7 @@ def new_run(name: str, experiment: str, store: Path) -> Iterator[str]:
                     experiment, artifacts.as_uri() if artifacts else None, kind
                 )
         chosen = mlflow.set_experiment(experiment).experiment_id
+        os.environ.pop("MLFLOW_RUN_ID", None)  # a launcher's run, which start_run would take over
         with mlflow.start_run(experiment_id=chosen, run_name=name) as run:
             yield run.info.run_id
 
@@ -117,7 +118,6 @@ def log_model(folder: Path, manifest: Manifest) -> str:
         Schema([ColSpec(kind, name) for name, kind in kinds.items()]),
         ParamSchema([ParamSpec("point", "string", manifest.default_point)]),
     )
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     # MLflow asks for an input example, which would be a row's text.
     warnings.filterwarnings("ignore", ".*input example was not provided")
     return mlflow.pyfunc.log_model(

@@ -36,9 +36,8 @@ def fetch_registered(address: str, tracking_uri: str | None = None) -> tuple[Pat
     if match is None:
         raise SacinError(f"write {address} as models:/NAME@ALIAS or models:/NAME/VERSION")
     tracking_uri = tracking_uri or _tracking_uri(address)
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     try:
-        client = mlflow.MlflowClient(tracking_uri, tracking_uri)
+        client = mlflow.MlflowClient(tracking_uri)
         if match["alias"]:
             version = client.get_model_version_by_alias(match["name"], match["alias"])
         else:

@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sacin.config import Settings, changed
+from sacin.config import Settings
 from sacin.data.catalog import catalog
 from sacin.errors import SacinError
+from sacin.params import changed
 from sacin.runtime.addresses import LOCAL_STORE
 from sacin.stages.graph import run_stage
 from sacin.storage import is_remote

@@ -12,6 +12,7 @@ from sacin.config import Settings
 from sacin.errors import SacinError, require_extra
 from sacin.files import read_json, replace, staged
 from sacin.routing.calibration import check_recall_labels
+from sacin.storage import is_remote
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +92,7 @@ def run_stage(name: str, folder: Path, settings: Settings, **arguments: Any) -> 
 def run_all(data: str, test: str | None, folder: Path, settings: Settings, store: Path) -> None:
     """`store` holds MLflow's database, unless there is a server."""
     require_extra("train", "Training")
-    if folder.parts[:1] == ("s3:",):
+    if is_remote(folder):
         raise SacinError("--out takes a local folder")
     _claim(folder)
     # A finished run stays whole until all that replaces it is.

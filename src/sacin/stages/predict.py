@@ -20,7 +20,7 @@ from sacin.errors import SacinError
 from sacin.files import staged
 from sacin.runtime.classifier import Classifier, growing_windows, load_to_serve
 from sacin.runtime.predictions import FIELDS
-from sacin.storage import local_copy
+from sacin.storage import is_remote, local_copy
 
 _ROWS_TO_FIND_COLUMNS = 1000
 _WAITING_ROWS = 4096
@@ -61,7 +61,7 @@ def predict_file(request: Request, settings: Settings) -> None:
 def _output_format(request: Request, source: Path) -> str:
     if (output := request.output) is None:
         return request.format or "jsonl"
-    if output.parts[:1] == ("s3:",):
+    if is_remote(output):
         raise SacinError("-o takes a local file; the scoring pipeline writes to S3")
     if output.exists() and source.exists() and output.samefile(source):
         raise SacinError(f"-o would overwrite the input, {output}")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sacin.config import Settings, changed
+from sacin.config import Settings
 from sacin.data.dataset import texts_of
 from sacin.data.labels import check_known, distinct_labels, encode
 from sacin.data.splits import hashed_uniform, text_key
@@ -15,6 +15,7 @@ from sacin.data.trained_on import was_trained_on
 from sacin.errors import SacinError
 from sacin.files import staged
 from sacin.methods import check_method, design_of
+from sacin.params import changed
 from sacin.routing.certificate import Evidence
 from sacin.routing.points import fit_points
 from sacin.runtime.addresses import model_folder
@@ -22,6 +23,7 @@ from sacin.runtime.classifier import load_as_configured
 from sacin.runtime.manifest import Manifest
 from sacin.runtime.reference import recorder
 from sacin.stages.new_rows import read_new_rows
+from sacin.storage import is_remote
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +34,7 @@ _MAX_ROWS = 20_000  # unless data.max_calibration_rows is set; more would buy li
 
 def recalibrate(model: str, data: str, out: Path, given: Settings) -> None:
     source = model_folder(model)
-    if out.parts[:1] == ("s3:",) or (out.exists() and (out.is_file() or any(out.iterdir()))):
+    if is_remote(out) or (out.exists() and (out.is_file() or any(out.iterdir()))):
         raise SacinError(f"--out must be a new or empty local folder, and {out} is not")
     if out.resolve().is_relative_to(source.resolve()):
         raise SacinError("--out must not be inside the model's folder")
