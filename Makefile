@@ -6,11 +6,18 @@ export MLFLOW_MODEL_CATALOG_URI :=
 INSTALLED := .venv/.installed
 PAPER_DATASETS := [sst2,yelp_full,ag_news,weibo,book_review,lcqmc]
 
-.PHONY: run paper methods benchmark test lint ui images install dvc-ready
+.PHONY: run study paper methods benchmark test lint ui images install dvc-ready
 
 # Run the pipeline for each entry of `datasets` in params.yaml.
 run: dvc-ready
 	.venv/bin/dvc repro
+
+# The paper's study, as benchmarks/params.yaml gives it. SIZE is full or two_cores.
+SIZE ?= full
+study: $(INSTALLED)
+	@test -e .git || .venv/bin/dvc --cd benchmarks config --local core.no_scm true
+	.venv/bin/dvc --cd benchmarks repro $(SIZE)
+	.venv/bin/python benchmarks/report.py --size $(SIZE)
 
 # The paper's six data sets, whole. SET takes more settings, as in SET="-S train.epochs=1".
 paper: dvc-ready

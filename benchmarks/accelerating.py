@@ -17,7 +17,8 @@ import numpy as np
 import peers
 import transformers
 from plain import PlainClassifier
-from runs import finished_run, print_table, save, settings_of, study_parser
+from runs import finished_run, result_path, save, settings_of, study_parser
+from tables import features
 
 import sacin
 from sacin.config import Settings
@@ -40,7 +41,7 @@ def main() -> None:
     parser = study_parser(__doc__, "accelerating")
     parser.add_argument("checkpoints", nargs="*", default=[DISTILBERT, MINILM])
     options = parser.parse_args()
-    path = options.json or options.out / "results.json"
+    path = result_path(options)
     results = read_json(path)["results"] if path.exists() else {}
     for name in options.checkpoints:
         checkpoint = (
@@ -55,20 +56,7 @@ def main() -> None:
             write_json(took, {"minutes": (time.monotonic() - started) / 60})
         results[name] = read_json(took) | _contest(run, checkpoint)
         save(options, {"results": results})
-    for name, result in results.items():
-        print(f"\n{name}: {result['minutes']:.1f} minutes\n")
-        print_table(
-            ["", "Differs from the pipeline", "Texts/s", "fast is faster by"],
-            [
-                [
-                    side,
-                    f"{f['disagreement']:.2%}",
-                    f"{f['texts_per_second']:,.0f}",
-                    f"{f['fast_gains']:.2f}×",
-                ]
-                for side, f in result["sides"].items()
-            ],
-        )
+    print(features.accelerated(read_json(path)))
 
 
 def _fine_tuned(folder: Path, settings: Settings) -> str:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from runs import finished_run, print_table, save, settings_of, study_parser
+from runs import finished_run, result_path, save, settings_of, study_parser
+from tables import features
 
 from sacin.config import DataSettings
 from sacin.data.corpus import read_corpus
@@ -32,7 +33,7 @@ def main() -> None:
     if unknown := set(options.tasks) - set(TASKS):
         parser.error(f"there is no task {', '.join(unknown)}")
     options.out.mkdir(parents=True, exist_ok=True)
-    path = options.json or options.out / "results.json"
+    path = result_path(options)
     results = read_json(path)["results"] if path.exists() else {}
     for task in [*options.file, *(options.tasks or (() if options.file else TASKS))]:
         if isinstance(task, Path):
@@ -53,21 +54,7 @@ def main() -> None:
             },
         }
         save(options, {"results": results})
-    print_table(
-        ["", "Labels", "Rows: train, test", "Floor", "`paper`", "Points over the floor (95%)"],
-        [
-            [
-                name,
-                str(result["labels"]),
-                "{train:,}, {test:,}".format(**result["splits"]),
-                *(f"{result[key]:.1%}" for key in ("floor", "accuracy")),
-                "{:+.1f} to {:+.1f}".format(
-                    *100 * np.array(result["against_floor"]["difference_interval"])
-                ),
-            ]
-            for name, result in results.items()
-        ],
-    )
+    print(features.defaults(read_json(path)))
 
 
 def _derived(task: str, folder: Path, settings: DataSettings) -> tuple[str, str]:

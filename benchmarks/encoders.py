@@ -16,7 +16,8 @@ from sacin.nn.pretrained import load_encoder, load_tokenizer
 from sacin.runtime.tokens import Subwords
 
 # isort: split
-from runs import finished_run, print_table, save, study_parser
+from runs import finished_run, save, study_parser
+from tables import features
 
 CHECKPOINTS = [
     "sentence-transformers/all-MiniLM-L12-v2",
@@ -51,20 +52,7 @@ def main() -> None:
             "floor": metrics["floor"]["accuracy"],
             "int8": metrics["int8"],
         }
-    save(options, {"results": results})
-    print_table(
-        ["", "States differ by", "Accuracy", "int8 = fp32", "Parts kept in fp32"],
-        [
-            [
-                name,
-                f"{row['state_error']:.0e}",
-                f"{row['accuracy']:.1%}",
-                f"{row['int8']['agreement']:.0%}",
-                str(len(row["int8"]["kept_in_fp32"])),
-            ]
-            for name, row in results.items()
-        ],
-    )
+    print(features.encoders(save(options, {"results": results})))
 
 
 @torch.no_grad()

@@ -4,7 +4,6 @@ python benchmarks/methods.py [DATA] [--set KEY=VALUE]...
 """
 
 import statistics
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,14 +23,15 @@ from sacin.routing.policies import Policy, SampleAdaptive, full_depth
 from sacin.routing.recording import Recording
 
 # isort: split
-from methods_plot import draw
-from runs import finished_run, print_table, save, settings_of, study_parser
+import plots
+from runs import finished_run, result_path, save, settings_of, study_parser
+from tables import features
+from tables.speed import STOP_AT
 
 VARIANTS = {method: [f"method={method}"] for method in TRAINING_METHODS} | {
     "pqrnn distilled": ["method=pqrnn", "train.distil=true"],
     "sacin behind prado": ["method=sacin", "model.tiny=prado"],
 }
-RIVAL = "stop at layer k"
 ALLOWED_LOSS = 0.01
 SWEEP, TIMED_POINTS, TIMED_TOKENS, REPEATS = 31, 6, 8_000, 3
 
@@ -76,7 +76,7 @@ def main() -> None:
     folders = {n: finished_run(options, n, options.data, v) for n, v in VARIANTS.items()}
     threads = settings_of(options).threads
     contenders = {name: _contender(folder, threads) for name, folder in folders.items()}
-    contenders[RIVAL] = rival = _contender(folders["sacin"], threads)
+    contenders[STOP_AT] = rival = _contender(folders["sacin"], threads)
     rival.policies = [*reversed(fixed_depths(rival.recording("calibration")))]
 
     methods = _measure(contenders)
@@ -92,10 +92,10 @@ def main() -> None:
         "ternary_against_teacher": paired_difference(student, teacher),
         "methods": methods,
     }
-    path = save(options, results)
-    draw(results, RIVAL, path.with_suffix(".svg"))
-    _print(methods)
-    print(f"\nFigures: {path}  Plot: {path.with_suffix('.svg')}")
+    plot = result_path(options).with_suffix(".svg")
+    print(features.methods(save(options, results)))
+    plots.methods(results, plot)
+    print(f"\nFigures: {result_path(options)}  Plot: {plot}")
 
 
 def _contender(folder: Path, threads: int | None) -> Contender:
@@ -122,7 +122,7 @@ def _measure(contenders: dict[str, Contender]) -> dict[str, dict[str, Any]]:
     points, calls = {}, {}
     for name, contender in contenders.items():
         count = len(contender.policies)
-        spread = range(count) if name == RIVAL else np.linspace(0, count - 1, TIMED_POINTS)
+        spread = range(count) if name == STOP_AT else np.linspace(0, count - 1, TIMED_POINTS)
         for index in sorted({chosen[name], *map(round, spread)}):
             policy, key = contender.policies[index], f"{name} {index}"
             rows, calls[key] = contender.timed_call(policy)
@@ -149,26 +149,6 @@ def _measure(contenders: dict[str, Contender]) -> dict[str, dict[str, Any]]:
 def _quality(contender: Contender, policy: Policy) -> dict[str, Any]:
     layers = contender.recording("test").replay(policy).layers.mean()
     return proportion("accuracy", contender.correct(policy, "test")) | {"mean_layers": layers}
-
-
-def _print(methods: dict[str, dict[str, Any]]) -> None:
-    whole = methods[RIVAL]["curve"][0][0]
-
-    def row(name: str, result: dict[str, Any]) -> Sequence[str]:
-        point, chains = result["chosen"], result["chains"].values()
-        return [
-            name,
-            f"{result['full_accuracy']:.1%}",
-            f"{point['accuracy']:.1%}",
-            f"{point['mean_layers']:.1f}",
-            f"{point['texts_per_second']:,.0f}",
-            f"{point['texts_per_second'] / whole:.2f}×",
-            f"{min(chain['int8']['agreement'] for chain in chains):.1%}",
-            f"{sum(chain['bytes'] for chain in chains) / 1e6:.1f}",
-        ]
-
-    header = ["Method", "`full`", "Accuracy", "Layers", "Texts/s", "Speed-up", "int8 = fp32", "MB"]
-    print_table(header, [row(name, result) for name, result in methods.items()])
 
 
 if __name__ == "__main__":

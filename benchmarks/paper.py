@@ -3,13 +3,24 @@
 python benchmarks/paper.py SIZE TASK.VARIANT.SEED [--set KEY=VALUE]...
 """
 
+import argparse
 from pathlib import Path
+from typing import Any
 
 import yaml
 from runs import finished_run, save, study_parser
+from tables.paper import packed
+
+from sacin.files import read_json
+from sacin.runtime.manifest import Manifest
+from sacin.stages.recorded import load_recorded
 
 HERE = Path(__file__).parent
 STUDY = yaml.safe_load((HERE / "params.yaml").read_bytes())
+_KEPT = (
+    *("accuracy", "accuracy_interval", "against_full", "targets"),
+    *("exit_share", "enhance_share", "mean_layers", "mean_flops"),
+)
 
 
 def main() -> None:
@@ -17,12 +28,45 @@ def main() -> None:
     parser.add_argument("size", choices=["full", "two_cores"])
     parser.add_argument("run", metavar="TASK.VARIANT.SEED")
     options = parser.parse_args()
-    task, variant, seed = options.run.split(".")
-    size = STUDY[options.size]
-    changes = [*size["set"], *size["tasks"][task], *STUDY["variants"][variant], f"seed={seed}"]
-    finished_run(options, f"{options.size}/{options.run}", task.partition("-")[0], changes)
+    try:
+        changes = changes_of(options.size, options.run)
+    except (KeyError, ValueError):
+        parser.error(f"params.yaml has no task and variant for {options.run}")
     options.json = options.json or HERE / "results" / options.size / f"{options.run}.json"
-    save(options, {})
+    folder = study_run(options, options.size, options.run)
+    save(options, {"settings": changes} | _figures(folder))
+
+
+def changes_of(size: str, run: str) -> list[str]:
+    task, variant, seed = run.split(".")
+    shared, tasks = STUDY[size]["set"], STUDY[size]["tasks"]
+    return [*shared, *tasks[task], *STUDY["variants"][variant], f"seed={seed}"]
+
+
+def study_run(options: argparse.Namespace, size: str, run: str) -> Path:
+    data = run.partition(".")[0].partition("-")[0]
+    return finished_run(options, f"{size}/{run}", data, changes_of(size, run))
+
+
+def _figures(folder: Path) -> dict[str, Any]:
+    metrics, manifest = read_json(folder / "metrics.json"), Manifest.load(folder / "model")
+    dataset, recordings = load_recorded(folder / "splits", folder / "logits", manifest)
+    points = {}
+    for name, point in manifest.points.items():
+        figures, outcome = metrics["points"][name], recordings["test"].replay(point.policy)
+        points[name] = {key: figures[key] for key in _KEPT} | {
+            "enhancer": figures["routes"].get("enhanced", {}).get("against_full"),
+            # Which test rows it got right, so that two runs can be compared in pairs.
+            "right": packed(outcome.classes == dataset.classes("test")),
+        }
+    origin = manifest.provenance
+    return {
+        "commit": origin["git_commit"],  # that trained it, which may be older than this call's
+        "data": origin["data"],
+        "backbone": {k: origin["chains"]["backbone"][k] for k in ("name", "max_length", "int8")},
+        "floor": metrics["floor"]["accuracy"],
+        "points": points,
+    }
 
 
 if __name__ == "__main__":

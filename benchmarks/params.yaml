@@ -39,7 +39,6 @@ two_cores:
     - sst2_sentences-base.sacin.0
     - book_review-base.sacin.0
     - book_review.sacin.0
-    - book_review.fine_tune.0
     - book_review.no_adaptive.0
     - book_review.no_convolution.0
     - book_review.no_aoa.0

@@ -4,17 +4,18 @@ import argparse
 import platform
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from sacin.cli import settings_options
-from sacin.config import Settings, load_settings
+from sacin.config import Settings
 from sacin.errors import log_to_standard_error
 from sacin.files import read_json, write_json
 from sacin.hardware import usable_cpus
 from sacin.methods import check_method
+from sacin.params import load_settings
 from sacin.runtime.addresses import LOCAL_STORE
 from sacin.stages.graph import run_all
 
@@ -69,17 +70,25 @@ def circumstances(threads: int | None) -> dict[str, Any]:
     return {
         "command": " ".join(["python", *arguments]),
         "commit": commit.stdout.strip(),
-        "hardware": {"machine": platform.machine(), "threads": threads or usable_cpus()},
+        "hardware": _hardware() | {"threads": threads or usable_cpus()},
         "versions": {name: version(name) for name in ("torch", "transformers", "onnxruntime")},
     }
 
 
-def save(options: argparse.Namespace, results: dict[str, Any]) -> Path:
-    path = options.json or options.out / "results.json"
+def _hardware() -> dict[str, str]:
+    import torch  # late, so that no side of a contest carries it for this
+
+    found = {"machine": platform.machine(), "cpu": torch.backends.cpu.get_cpu_capability()}
+    return found | ({"gpu": torch.cuda.get_device_name()} if torch.cuda.is_available() else {})
+
+
+def result_path(options: argparse.Namespace) -> Path:
+    return options.json or options.out / "results.json"
+
+
+def save(options: argparse.Namespace, results: dict[str, Any]) -> dict[str, Any]:
+    """Gives the file's contents, as the tables take them."""
+    path = result_path(options)
+    path.parent.mkdir(parents=True, exist_ok=True)
     write_json(path, circumstances(settings_of(options).threads) | results)
-    return path
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    for row in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(row)} |")
+    return read_json(path)

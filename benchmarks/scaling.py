@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from runs import print_table, save, settings_of, study_parser
+from runs import save, settings_of, study_parser
+from tables import features
 
 from sacin.config import Settings
 from sacin.data.corpus import read_corpus
@@ -36,12 +37,7 @@ def main() -> None:
             corpus.sample(rows, random_state=0).to_csv(Path(scratch, "rows.csv"), index=False)
             seconds[rows] = _stages(Path(scratch), options.run, settings)
     results = {rows: seconds[rows] for rows in options.rows}
-    options.out.mkdir(parents=True, exist_ok=True)
-    save(options, {"cpu_seconds": results})
-    print_table(
-        ["Rows", *STAGES],
-        [[f"{rows:,}", *(f"{s:.1f}" for s in by.values())] for rows, by in results.items()],
-    )
+    print(features.scaling(save(options, {"cpu_seconds": results})))
 
 
 def _stages(folder: Path, run: Path, settings: Settings) -> dict[str, float]:

@@ -23,7 +23,8 @@ from urllib.request import urlopen
 
 import aiohttp
 import numpy as np
-from runs import circumstances, print_table
+from runs import circumstances
+from tables import features
 
 import sacin
 from sacin.data.dataset import Dataset
@@ -54,21 +55,10 @@ def main() -> None:
     ):
         results = {p: _contest(model, texts, p, ours, theirs, options) for p in options.point}
         overload = asyncio.run(_overload(f"{ours}/predict", texts))
-    columns = ("texts_per_second", "share_of_python", "p50_ms", "p99_ms", "errors", "wrong")
-    print_table(
-        ["", *columns],
-        [
-            [
-                f"{point}, {side}",
-                *(f"{figures[key]:,.2f}" if key in figures else "" for key in columns),
-            ]
-            for point, sides in results.items()
-            for side, figures in sides.items()
-        ],
-    )
-    print(overload)
+    measured = {"results": results, "overload": overload}
+    print(features.serving(measured), features.overload(measured), sep="\n\n")
     if options.json:
-        write_json(options.json, circumstances(None) | {"results": results, "overload": overload})
+        write_json(options.json, circumstances(None) | measured)
 
 
 def _contest(

@@ -17,8 +17,9 @@ import numpy as np
 import peers
 import sides
 from apart import Apart, Turn
-from runs import circumstances, print_table
+from runs import circumstances
 from sides import Side
+from tables.speed import FAST, FULL, NO_FRONT, PAPER, STOP_AT, every_side
 
 from sacin.data.dataset import Dataset
 from sacin.files import read_json, write_json
@@ -33,7 +34,6 @@ from sacin.routing.recording import Recording, load_recordings
 from sacin.runtime.manifest import Manifest
 from sacin.runtime.tokens import Text
 
-FAST, NO_FRONT, STOP_AT = "sacin fast", "sacin fast, no front", "stop at layer k"
 _BATCH_TOKENS = {"cpu": (128, 256, 512, 1024, 2048), "cuda": (4096, 8192, 16384, 32768, 65536)}
 _TOKENS = {"cpu": 15_000, "cuda": 1_000_000}  # at MiniLM's width; a wider encoder gets fewer
 _LONG_TEXT_TOKENS = 80
@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="also write the result here")
     options = parser.parse_args()
     result = Contest.of(options.run, options).result({})
-    show(result)
+    print(every_side(result))
     if options.json:
         write_json(options.json, circumstances(options.threads) | result)
 
@@ -123,8 +123,8 @@ class Contest:
             FAST: points["fast"].policy,
             NO_FRONT: certified(candidates(backbone_alone)).policy,
             STOP_AT: certified(fixed_depths(selection)[::-1]).policy,
-            "sacin paper": points["paper"].policy,
-            "sacin full": points["full"].policy,
+            PAPER: points["paper"].policy,
+            FULL: points["full"].policy,
         }
 
     def peers(self, setups: Setups) -> list[Side]:
@@ -233,22 +233,6 @@ class Contest:
 
 def _spread(values: np.ndarray) -> dict[str, float]:
     return {"median": statistics.median(values), "low": values.min(), "high": values.max()}
-
-
-def show(result: dict[str, Any]) -> None:
-    header = ["", "Accuracy", "Texts/s", "Against the fastest peer", "p50 ms", "p99 ms"]
-    rows = [
-        [
-            name,
-            f"{side['timed_accuracy']:.1%}",
-            "{median:,.0f} ({low:,.0f} to {high:,.0f})".format(**side["texts_per_second"]),
-            f"{side['against_fastest_peer']['median']:.2f}×",
-            *(f"{wait:.2f}" for wait in side["single_ms"].values()),
-            *(f"{side[key] / 1e6:,.0f}" for key in ("peak_bytes", "file_bytes")),
-        ]
-        for name, side in result["sides"].items()
-    ]
-    print_table([*header, "Peak MB", "Files MB"], rows)
 
 
 if __name__ == "__main__":

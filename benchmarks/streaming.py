@@ -14,7 +14,8 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from apart import peak_bytes
-from runs import circumstances, print_table
+from runs import circumstances
+from tables import features
 
 import sacin
 from sacin.data.dataset import Dataset
@@ -40,14 +41,7 @@ def main() -> None:
         results[rows] = {
             "python_texts_per_second": rows / (time.perf_counter() - started)
         } | figures
-    print_table(
-        ["Rows", "Python, texts/s", "Command, texts/s", "First answer, s", "Peak MB"],
-        [
-            [f"{rows:,}", f"{python:,.0f}", f"{command:,.0f}", f"{first:.2f}", f"{peak / 1e6:.0f}"]
-            for rows, figures in results.items()
-            for python, command, first, peak in [figures.values()]
-        ],
-    )
+    print(features.streaming({"results": results}))
     if options.json:
         write_json(options.json, circumstances(None) | {"results": results})
 

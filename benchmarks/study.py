@@ -3,11 +3,11 @@
 python benchmarks/study.py [RUN]... [--device cuda] [--set KEY=VALUE]...
 """
 
-import statistics
 from typing import Any
 
-from runs import finished_run, print_table, save, study_parser
-from speed import FAST, NO_FRONT, STOP_AT, Contest, Setups, show, timing_options
+from runs import finished_run, result_path, save, study_parser
+from speed import Contest, Setups, timing_options
+from tables.speed import BERT_BASE, every_side, headline, ratios
 
 from sacin.files import read_json
 
@@ -27,7 +27,6 @@ _LONG_POSTS = {
     "data.max_test_rows": 1500,
 }
 _FEW_REVIEWS = {"data.selection_share": 0.12, "data.calibration_share": 0.44}
-BERT_BASE = "bert_base"
 # At most 300,000 training tokens an epoch, which two cores can finish.
 RUNS: dict[str, dict[str, Any]] = {
     "sst2_sentences": {},
@@ -47,7 +46,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.runs) - set(RUNS):
         parser.error(f"there is no run {', '.join(unknown)}")
-    path = options.json or options.out / "results.json"
+    path = result_path(options)
     # Timing only some of the runs again keeps the others' figures.
     earlier = read_json(path) if options.runs and path.exists() else {}
     setups: Setups = earlier.get("setups", {})
@@ -59,38 +58,9 @@ def main() -> None:
         results[name] = Contest.of(finished_run(options, name, data, changes), options).result(
             setups
         )
-        print(f"\n{name}\n")
-        show(results[name])
+        print(f"\n{name}\n\n{every_side(results[name])}")
         save(options, {"setups": setups, "results": {n: results[n] for n in RUNS if n in results}})
-    print()
-    summarise(read_json(path)["results"])
-
-
-def summarise(results: dict[str, Any]) -> None:
-    def ratio(result: dict[str, Any], side: str) -> float:
-        return result["sides"][side]["against_fastest_peer"]["median"]
-
-    timed = [FAST, NO_FRONT, STOP_AT, "sacin paper", "sacin full"]
-    print_table(
-        ["", "Floor", "fp32", "`fast`", *timed],
-        [
-            [
-                name,
-                *(f"{result[key]:.1%}" for key in ("floor", "fp32_accuracy")),
-                f"{result['sides'][FAST]['accuracy']:.1%}",
-                *(f"{ratio(result, side):.2f}×" for side in timed),
-            ]
-            for name, result in results.items()
-        ],
-    )
-    counted = {
-        name: ratio(result, FAST)
-        for name, result in results.items()
-        if name != BERT_BASE and result["fp32_accuracy"] > result["floor"]
-    }
-    if counted:
-        median = statistics.median(counted.values())
-        print(f"\nWhere the encoder beats the floor ({', '.join(counted)}): {median:.2f}×")
+    print("", ratios(read_json(path)), headline(read_json(path)), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from sacin.files import read_json
 from sacin.reporting.timing import interleaved_seconds
 
 # isort: split
-from runs import finished_run, print_table, save, settings_of, study_parser
+from runs import finished_run, save, settings_of, study_parser
+from tables import features
 
 REPEATS = 9
 
@@ -37,21 +38,7 @@ def main() -> None:
         speeds = [results[name]["rows"] / time for time in seconds]
         results[name]["texts_per_second"] = statistics.median(speeds)
         results[name]["texts_per_second_range"] = [min(speeds), max(speeds)]
-    save(options, {"results": results})
-    print_table(
-        ["", "Accuracy", "Floor", "Texts/s", "Parameters", "KB"],
-        [
-            [
-                name,
-                f"{row['accuracy']:.1%}",
-                f"{row['floor']:.1%}",
-                f"{row['texts_per_second']:,.0f}",
-                f"{row['parameters']:,}",
-                f"{row['bytes'] / 1e3:.0f}",
-            ]
-            for name, row in results.items()
-        ],
-    )
+    print(features.tiny(save(options, {"results": results})))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 python benchmarks/training.py [DATA] [--set KEY=VALUE]...
 """
 
-import statistics
 import tempfile
 import time
 from functools import partial
@@ -11,10 +10,11 @@ from operator import itemgetter
 from pathlib import Path
 
 import torch
-from runs import print_table, save, settings_of, study_parser
+from runs import save, settings_of, study_parser
+from tables import features
 from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments
 
-from sacin.config import Settings, changed
+from sacin.config import Settings
 from sacin.data.corpus import read_corpus
 from sacin.data.profile import ENGLISH_BACKBONE
 from sacin.data.splits import cut
@@ -22,6 +22,7 @@ from sacin.hardware import usable_cpus
 from sacin.nn.blueprint import Blueprint
 from sacin.nn.network import Network
 from sacin.nn.pretrained import load_encoder, load_tokenizer
+from sacin.params import changed
 from sacin.runtime.tokens import Subwords
 from sacin.training.batches import Examples, epoch_batches
 from sacin.training.loop import make_accelerator
@@ -29,7 +30,6 @@ from sacin.training.phases import Phases
 from sacin.training.recipes.dual_loss import DualLoss
 
 ROWS, MAX_LENGTH, REPEATS = 320, 128, 3
-PEER = "transformers' Trainer"
 
 
 def main() -> None:
@@ -47,7 +47,7 @@ def main() -> None:
     )
     plain = whole.plain().model_copy(update={"head": "linear"})
     sides = {
-        PEER: partial(_theirs, whole.classes),
+        "transformers' Trainer": partial(_theirs, whole.classes),
         "sacin, an ordinary fine-tune": partial(_ours, plain),
         "sacin, with heads and enhancer": partial(_ours, whole),
     }
@@ -58,16 +58,7 @@ def main() -> None:
                 speeds[side].append(
                     train.tokens.lengths.sum() / fit(name, train, settings, scratch)
                 )
-    options.out.mkdir(parents=True, exist_ok=True)
-    save(options, {"tokens_per_second": speeds})
-    medians = {side: statistics.median(values) for side, values in speeds.items()}
-    print_table(
-        ["", "Tokens/s", "Ratio"],
-        [
-            [side, f"{speed:,.0f}", f"{speed / medians[PEER]:.2f}×"]
-            for side, speed in medians.items()
-        ],
-    )
+    print(features.training(save(options, {"tokens_per_second": speeds})))
 
 
 def _ours(blueprint: Blueprint, name: str, train: Examples, settings: Settings, out: str) -> float:
