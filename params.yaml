@@ -1,4 +1,5 @@
-# Every setting. `sacin run` takes the same keys by --set KEY=VALUE or --params FILE.
+# Every setting; docs/settings.md has the reference.
+# `sacin run` takes the same keys by --set KEY=VALUE or --params FILE.
 # The values are the defaults, except data.max_train_rows, which keeps the quick start quick.
 
 # Catalog names, or files in the folder data/. Each gets out/<name>/. The catalog:
@@ -7,7 +8,7 @@
 datasets: [movie_reviews]
 
 # sacin, deebert, fastbert, pabee, berxit, cascadebert, ternarybert, prado or pqrnn, which train
-# (docs/methods.md); or accelerate, for a model.backbone that is a finished classifier
+# (docs/other-methods.md); or accelerate, for a model.backbone that is a finished classifier
 # (docs/accelerate.md). It chooses each setting below that is marked *, unless you set that one too.
 method: sacin
 seed: 0         # initial weights, batch order and dropout
