@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from sacin.routing.ladder import Part, Step
+from sacin.routing.ladder import Step
 from sacin.routing.marks import differ, memberships
 from sacin.routing.policies import Thresholds
 from sacin.routing.recording import Recording
@@ -51,9 +51,9 @@ def _heads(recording: Recording) -> list[_Head]:
     heads = []
     for chain in recording.chains:
         tokens = recording.tokens(chain)[rows]
-        spent = _cost(chain.embeddings, tokens)
+        spent = chain.embeddings.cost(tokens)
         for step in chain.steps:
-            spent = spent + _cost(step.block, tokens)
+            spent = spent + step.block.cost(tokens)
             if step.head and step.name in answers:
                 log_probs, weight, slope = answers[step.name].log_probs[rows], 0.0, 1.0
                 if step.route == "exit" and tiny is not None:
@@ -61,15 +61,11 @@ def _heads(recording: Recording) -> list[_Head]:
                     log_probs = log_softmax(blend(log_probs, tiny, weight))
                 doubt = chance_of_others(log_probs)
                 risk = _risk(doubt, differ(log_probs.argmax(-1), full), slope)
-                reading = _HEAD_SURCHARGE * _cost(step.head, tokens)
+                reading = _HEAD_SURCHARGE * step.head.cost(tokens)
                 in_front = chain is not recording.chains[-1]
                 costs = (reading + spent, 0 * spent) if in_front else (reading, spent)
                 heads.append(_Head(step, weight, doubt, risk, *costs))
     return heads
-
-
-def _cost(part: Part, tokens: np.ndarray) -> np.ndarray:
-    return np.polyval(part.flops[::-1], tokens.astype(float))
 
 
 def _fit_blend(own: np.ndarray, front: np.ndarray, full: np.ndarray) -> tuple[float, float]:

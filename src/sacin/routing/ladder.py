@@ -18,6 +18,10 @@ class Part(BaseModel, frozen=True):
     name: Name
     flops: tuple[int, int, int] = (0, 0, 0)  # a row of n tokens costs a + b·n + c·n²
 
+    def cost(self, tokens: np.ndarray) -> np.ndarray:
+        """FLOPs, for each row's length."""
+        return np.polyval(self.flops[::-1], tokens.astype(float))
+
 
 class Step(BaseModel, frozen=True):
     """A block that maps state to state, and the head that can answer after it."""

@@ -71,7 +71,7 @@ class Recording:
                 continue
             parts = [step.block, step.head if policy.reads(step) else None]
             parts += [chain.embeddings] if step is chain.steps[0] else []
-            cost = sum(np.polyval(part.flops[::-1], self.tokens(chain)) for part in parts if part)
+            cost = sum(part.cost(self.tokens(chain)) for part in parts if part)
             total += cost * (outcome.stopped_at >= index)
         return total
 
