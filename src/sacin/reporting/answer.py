@@ -55,7 +55,12 @@ def _trained(metrics: dict[str, Any]) -> list[str]:
         ]
     else:
         sentences = [f"{headline}, {speed}.", f"That is {floor}."]
-    if enhanced := paper["routes"].get("enhanced"):
+    if not paper["trusts_enhancer"]:
+        sentences.append(
+            "On the calibration rows the enhancer broke more answers than it fixed, so its rows "
+            "keep the last head's answer."
+        )
+    elif enhanced := paper["routes"].get("enhanced"):
         sentences.append(_enhancer_effect(enhanced["against_full"]))
     sentences += _fast(metrics["points"]["fast"], full)
     if paper["against_floor"]["difference"] <= 0:

@@ -68,6 +68,7 @@ def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
             for route in dict.fromkeys(step.route for step in outcome.steps)
             if (rows := outcome.routes == route).any()
         },
+        "trusts_enhancer": point.trusts_enhancer,
         "classes": _by_class(classes, full_classes, test),
     }
     if test.floor_correct is not None:

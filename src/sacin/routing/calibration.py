@@ -69,6 +69,10 @@ class Point(BaseModel, frozen=True):
     shares: dict[str, float] = {}  # of the calibration rows, by route
 
     @property
+    def trusts_enhancer(self) -> bool:
+        return not isinstance(self.policy, SampleAdaptive) or self.policy.trusts_enhancer
+
+    @property
     def warnings(self) -> list[str]:
         return [target.warning for target in self.targets.values() if target.warning]
 

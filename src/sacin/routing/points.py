@@ -6,7 +6,8 @@ from sacin.config import CalibrateSettings
 from sacin.routing.calibration import Point, Promise, fit_paper_point
 from sacin.routing.candidates import candidates
 from sacin.routing.certificate import Evidence, certify
-from sacin.routing.policies import full_depth
+from sacin.routing.marks import marks
+from sacin.routing.policies import SampleAdaptive, full_depth
 from sacin.routing.recording import ORIGINAL, Recording
 
 log = logging.getLogger(__name__)
@@ -18,7 +19,9 @@ def fit_points(
     settings: CalibrateSettings,
     rule: str,
     adaptive: bool,
+    trusted_enhancer: bool = True,
 ) -> dict[str, Point]:
+    """`trusted_enhancer` is an earlier verdict, which stands if these rows have no labels."""
     recording = calibration.recording
     promise = Promise(
         measure="disagreement" if calibration.truth is None else settings.measure,
@@ -26,8 +29,9 @@ def fit_points(
         baseline="the original" if ORIGINAL in recording.arrays else "full",
         **settings.model_dump(include={"budget", "confidence", "recall_budget"}),
     )
+    paper = fit_paper_point(recording, settings, rule, adaptive)
     points = {
-        "paper": fit_paper_point(recording, settings, rule, adaptive),
+        "paper": _with_enhancer_judged(paper, calibration, trusted_enhancer) if adaptive else paper,
         "fast": certify(candidates(selection) if selection else [], calibration, promise),
         "full": Point(policy=full_depth(recording.chains)),
     }
@@ -40,3 +44,15 @@ def fit_points(
         if point.promise:
             log.info("%s", point.promise.in_words())
     return points
+
+
+def _with_enhancer_judged(paper: Point, calibration: Evidence, trusted: bool) -> Point:
+    """An enhancer that saw few batches may have learned only a bias, and the wrong one."""
+    if not isinstance(paper.policy, SampleAdaptive):
+        return paper
+    if (truth := calibration.truth) is not None:
+        outcome = calibration.recording.replay(paper.policy)
+        gains = marks(outcome.classes, truth) - marks(calibration.recording.reference, truth)
+        trusted = bool(gains[outcome.routes == "enhanced"].sum() >= 0)
+    policy = paper.policy.model_copy(update={"trusts_enhancer": trusted})
+    return paper.model_copy(update={"policy": policy})

@@ -99,6 +99,7 @@ class SampleAdaptive(_Policy, frozen=True):
     window: int = 2  # λ
     exit_threshold: float = 0.0  # T1; at 0 nothing exits
     enhance_threshold: float | None = None  # log10 T2; at None nothing is enhanced
+    trusts_enhancer: bool = True  # or else enhanced rows keep the last head's answer
 
     @property
     def exits(self) -> ExitRule:
@@ -127,6 +128,8 @@ class SampleAdaptive(_Policy, frozen=True):
     def verdict(self, answers: Sequence[Answer]) -> np.ndarray:
         if answers[-1].step.route == "exit":
             return self.exits.verdict(answers)
+        if answers[-1].step.route == "enhanced" and not self.trusts_enhancer:
+            return next(answer.log_probs for answer in answers if answer.step.route == "full")
         return answers[-1].log_probs
 
     def with_threshold(self, route: Route, value: float | None) -> "SampleAdaptive":

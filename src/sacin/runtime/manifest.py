@@ -13,7 +13,7 @@ from sacin.routing.ladder import Chain
 from sacin.routing.policies import FullDepth
 from sacin.shape import Shape
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FILE_NAME = "model.json"
 _SETTINGS = {"method", "seed", "backend", "data", "model", "train", "export", "calibrate"}
 

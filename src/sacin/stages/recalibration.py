@@ -58,6 +58,7 @@ def recalibrate(model: str, data: str, out: Path, given: Settings) -> None:
         settings.calibrate,
         design_of(settings).rule,
         settings.model.adaptive,
+        all(point.trusts_enhancer for point in manifest.points.values()),
     )
     origin = {"calibrated_on": {"name": Path(data).name, "rows": len(rows)}}
     with staged(out) as folder:
