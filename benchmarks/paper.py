@@ -7,18 +7,22 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 from runs import finished_run, save, study_parser
 from tables.paper import packed
 
 from sacin.files import read_json
+from sacin.reporting.statistics import paired_difference
+from sacin.routing.policies import Policy, SampleAdaptive
+from sacin.routing.recording import Recording
 from sacin.runtime.manifest import Manifest
 from sacin.stages.recorded import load_recorded
 
 HERE = Path(__file__).parent
 STUDY = yaml.safe_load((HERE / "params.yaml").read_bytes())
 _KEPT = (
-    *("accuracy", "accuracy_interval", "against_full", "targets"),
+    *("accuracy", "accuracy_interval", "against_full", "targets", "trusts_enhancer"),
     *("exit_share", "enhance_share", "mean_layers", "mean_flops"),
 )
 
@@ -51,22 +55,31 @@ def study_run(options: argparse.Namespace, size: str, run: str) -> Path:
 def _figures(folder: Path) -> dict[str, Any]:
     metrics, manifest = read_json(folder / "metrics.json"), Manifest.load(folder / "model")
     dataset, recordings = load_recorded(folder / "splits", folder / "logits", manifest)
-    points = {}
+    test, truth, points = recordings["test"], dataset.classes("test"), {}
     for name, point in manifest.points.items():
-        figures, outcome = metrics["points"][name], recordings["test"].replay(point.policy)
+        figures, outcome = metrics["points"][name], test.replay(point.policy)
         points[name] = {key: figures[key] for key in _KEPT} | {
-            "enhancer": figures["routes"].get("enhanced", {}).get("against_full"),
             # Which test rows it got right, so that two runs can be compared in pairs.
-            "right": packed(outcome.classes == dataset.classes("test")),
+            "right": packed(outcome.classes == truth),
         }
     origin = manifest.provenance
     return {
-        "commit": origin["git_commit"],  # that trained it, which may be older than this call's
+        "commit": origin["git_commit"],  # of the run, which may be older than this call
         "data": origin["data"],
         "backbone": {k: origin["chains"]["backbone"][k] for k in ("name", "max_length", "int8")},
         "floor": metrics["floor"]["accuracy"],
         "points": points,
+        "enhancer": _enhancer_effect(manifest.points["paper"].policy, test, truth),
     }
+
+
+def _enhancer_effect(policy: Policy, test: Recording, truth: np.ndarray) -> dict[str, Any] | None:
+    """Of its own answers, whether or not the point uses them."""
+    if not isinstance(policy, SampleAdaptive):
+        return None
+    outcome = test.replay(policy.model_copy(update={"trusts_enhancer": True}))
+    rows = outcome.routes == "enhanced"
+    return paired_difference((outcome.classes == truth)[rows], (test.reference == truth)[rows])
 
 
 if __name__ == "__main__":

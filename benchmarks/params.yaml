@@ -34,7 +34,7 @@ two_cores:
     sst2: [data.max_train_rows=12000]
     weibo: [model.max_length=128, data.max_train_rows=2000, data.max_selection_rows=300, data.max_calibration_rows=1000, data.max_test_rows=2000]
     book_review: [model.max_length=128, data.max_train_rows=4000, data.selection_share=0.2, data.max_selection_rows=300, data.max_calibration_rows=1500, data.max_test_rows=4000]
-    book_review-base: [*chinese, model.max_length=128, data.max_train_rows=10000, data.selection_share=0.2, data.max_selection_rows=300, data.max_calibration_rows=1500, data.max_test_rows=4000]
+    book_review-base: [*chinese, model.max_length=128, data.max_train_rows=10000, data.selection_share=0.2, data.max_selection_rows=300, data.max_calibration_rows=1500]
   runs:
     - sst2_sentences-base.sacin.0
     - book_review-base.sacin.0

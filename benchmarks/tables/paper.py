@@ -185,24 +185,19 @@ def published(runs: Runs) -> str:
 
 
 def enhancer(runs: Runs) -> str:
-    """What it did to the test rows that it handled."""
+    """What its answers would do to the test rows that it handles."""
 
-    def row(title: str, effect: Result) -> list[str]:
+    def row(title: str, effect: Result, is_used: str) -> list[str]:
         counts = (f"{effect[key]:,}" for key in ("rows", "fixed", "broken"))
-        return [title, *counts, with_interval(effect)]
+        return [title, *counts, with_interval(effect), is_used]
 
-    effects = {
-        title: run["points"]["paper"]["enhancer"]
+    rows = [
+        row(title, run["enhancer"], "yes" if run["points"]["paper"]["trusts_enhancer"] else "no")
         for title, run in _each_run(runs)
-        if run["points"]["paper"].get("enhancer")
-    }
-    rows, fixed, broken = (
-        sum(effect[key] for effect in effects.values()) for key in ("rows", "fixed", "broken")
-    )
-    places = np.arange(rows)
-    effects["Together"] = paired_difference(places < fixed, places >= rows - broken)
+        if run.get("enhancer")
+    ]
     header = ["", "Enhanced rows", "Fixed", "Broken", "Points on those rows (95%)"]
-    return markdown(header, (row(*item) for item in effects.items()))
+    return markdown([*header, "Passed calibration"], rows)
 
 
 def enhancer_trials(result: Result) -> str:
