@@ -36,9 +36,19 @@ def only(fields, *keys):
     return {key: fields[key] for key in keys}
 
 
+@pytest.fixture(scope="module")
+def current(finished_run, tmp_path_factory):
+    """Before format 4, the enhancer's answer was always used."""
+    folder = shutil.copytree(finished_run / "model", tmp_path_factory.mktemp("current") / "model")
+    model = read_json(folder / "model.json")
+    model["points"]["paper"]["policy"]["trusts_enhancer"] = True
+    write_json(folder / "model.json", model)
+    return folder
+
+
 @pytest.mark.parametrize("backend", ["onnx", "torch"])
-def test_format_1_opens_and_answers_the_same(finished_run, tmp_path, backend):
-    folder = shutil.copytree(finished_run / "model", tmp_path / "model")
+def test_format_1_opens_and_answers_the_same(current, tmp_path, backend):
+    folder = shutil.copytree(current, tmp_path / "model")
     weights = load_file(folder / "backbone/weights.safetensors")
     names = [*HEADS, *(name for name in weights if name.startswith(ENCODER))]
     save_file(only(weights, *names), folder / "backbone/weights.safetensors")
@@ -53,27 +63,39 @@ def test_format_1_opens_and_answers_the_same(finished_run, tmp_path, backend):
     write_json(folder / "model.json", model)
 
     texts = [text for text, _ in make_rows(100, seed=2)]
-    old, new = (sacin.load(path, backend=backend) for path in (folder, finished_run / "model"))
+    old, new = (sacin.load(path, backend=backend) for path in (folder, current))
     for point in ("paper", "full"):
         assert old.predict(texts, point) == new.predict(texts, point)
 
 
 @pytest.mark.parametrize("backend", ["onnx", "torch"])
-def test_format_2_opens_and_answers_the_same(finished_run, tmp_path, cli, backend):
-    folder = shutil.copytree(finished_run / "model", tmp_path / "model")
+def test_format_2_opens_and_answers_the_same(current, tmp_path, cli, backend):
+    folder = shutil.copytree(current, tmp_path / "model")
     network, model = read_json(folder / "backbone/network.json"), read_json(folder / "model.json")
     del network["multi_label"], model["joins_text"], model["label_columns"]
     model["chains"] = [only(c, "name", "embeddings", "steps", "is_bag") for c in model["chains"]]
     model["points"] = {
         n: only(p, "policy", "targets", "promise") for n, p in model["points"].items()
     }
+    del model["points"]["paper"]["policy"]["trusts_enhancer"]
     model["provenance"]["settings"]["data"] = {"label_column": "label", "encoding": "utf-8-sig"}
     write_json(folder / "backbone/network.json", network)
     write_json(folder / "model.json", model | {"format_version": 2})
 
     rows = make_rows(100, seed=2)
-    old, new = (sacin.load(path, backend=backend) for path in (folder, finished_run / "model"))
+    old, new = (sacin.load(path, backend=backend) for path in (folder, current))
     for point in ("paper", "fast", "full"):
         assert old.predict(dict(rows).keys(), point) == new.predict(dict(rows).keys(), point)
     data = write_csv(tmp_path / "new.csv", rows)
     assert cli("calibrate", folder, data, "--out", tmp_path / "again")[0] == 0
+
+
+def test_format_3_opens_and_answers_the_same(current, tmp_path):
+    folder = shutil.copytree(current, tmp_path / "model")
+    model = read_json(folder / "model.json")
+    del model["points"]["paper"]["policy"]["trusts_enhancer"]
+    write_json(folder / "model.json", model | {"format_version": 3})
+    texts = [text for text, _ in make_rows(100, seed=2)]
+    old, new = (sacin.load(path).predict(texts) for path in (folder, current))
+    assert old == new
+    assert "enhanced" in {prediction.route for prediction in old}

@@ -6,6 +6,8 @@ from toys import behind_a_small_model, make_recording
 from sacin.config import CalibrateSettings
 from sacin.routing import scores
 from sacin.routing.calibration import fit_paper_point
+from sacin.routing.certificate import Evidence
+from sacin.routing.points import fit_points
 from sacin.routing.policies import FullDepth, SampleAdaptive, StopAt
 
 SURE, UNSURE, FAIRLY_SURE = np.log([[0.0088, 0.9912], [0.4569, 0.5431], [0.1, 0.9]])
@@ -152,3 +154,17 @@ def test_a_target_out_of_reach_gets_the_nearest_share_and_the_reason(
     target = fit_paper_point(recording, CalibrateSettings(**settings)).targets[route]
     assert target.share == pytest.approx(nearest)
     assert reason in target.warning
+
+
+@pytest.mark.parametrize(
+    ("truth", "trusted_before", "answer"),
+    [(0, False, 0), (1, True, 1), (None, True, 0), (None, False, 1)],
+)
+def test_an_enhancer_that_breaks_more_than_it_fixes_is_overruled(truth, trusted_before, answer):
+    # Every head says class 1. The enhancer adds 1 to class 0, which turns each row that it gets.
+    margins = np.linspace(0.01, 5, 400)
+    recording = make_recording(np.tile(np.column_stack([0 * margins, margins]), (12, 1, 1)))
+    evidence = Evidence(recording, ["a", "b"], None if truth is None else np.full(400, truth))
+    paper = fit_points(None, evidence, CalibrateSettings(), "window", True, trusted_before)["paper"]
+    outcome = recording.replay(paper.policy)
+    assert outcome.classes[outcome.routes == "enhanced"].tolist() == [answer] * 30
