@@ -125,7 +125,7 @@ def test_a_pages_commands_parse_and_their_settings_hold(path):
 
 
 def test_the_quick_commands_run_in_the_manuals_order(finished_run, cli, tmp_path):
-    """As written, but that toys stand in for pretrained models and for what `make run` leaves."""
+    """As written, but that toys stand in for all that is downloaded, and for `make run`."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copytree(finished_run / "model", tmp_path / "out/movie_reviews/model")
     toy = [f"model.backbone={make_checkpoint(tmp_path / 'toy', layers=2)}", "device=cpu"]
@@ -139,7 +139,7 @@ def test_the_quick_commands_run_in_the_manuals_order(finished_run, cli, tmp_path
         for line in quick:
             words = shlex.split(line)
             if words[1] == "accelerate":
-                words[2] = checkpoint
+                words[2:4] = checkpoint, "examples/january.csv"
             if words[1] == "serve":
                 server = sacin_server(words[2], tmp_path, *words[3:])
                 address, _ = servers.enter_context(server)
