@@ -28,8 +28,9 @@ def speed(study: Result, path: Path) -> None:
         for place, run in enumerate(runs.values()):
             fast = run["sides"][FAST]
             change = in_points(fast["against_fp32"]["difference"])
-            words = f"  {ratio(run, FAST):.1f}×, {fast['accuracy']:.1%} accurate ({change})"
-            axes.text(ratio(run, FAST), place - 0.14, words, va="center")
+            words = f"{ratio(run, FAST):.1f}×, {fast['accuracy']:.1%} accurate ({change})"
+            end = (ratio(run, FAST), place - 0.14)
+            axes.annotate(words, end, (5, 0), textcoords="offset points", va="center")
         axes.axvline(1, zorder=3, c="black", ls="--", lw=1, label="the fastest int8 runtime")
         axes.set_yticks(range(len(runs)), list(runs))
         axes.set(
