@@ -50,14 +50,14 @@ stages:
         - out/${item}/validation.json
         - src/sacin/stages/profile.py
         - src/sacin/data/dataset.py
-        - src/sacin/data/floor.py
+        - src/sacin/data/baseline.py
         - src/sacin/data/labels.py
         - src/sacin/data/profile.py
         - src/sacin/data/svm.py
         - src/sacin/methods.py
         - src/sacin/nn/families
         - src/sacin/nn/pretrained.py
-        - src/sacin/routing/marks.py
+        - src/sacin/routing/correctness.py
         - src/sacin/runtime/hashing.py
       params: [method, model, train]
       outs:
@@ -97,7 +97,7 @@ stages:
         - src/sacin/export
         - src/sacin/nn
         - src/sacin/routing/calibration.py
-        - src/sacin/routing/ladder.py
+        - src/sacin/routing/cascade.py
         - src/sacin/routing/policies.py
         - src/sacin/runtime
       params: [export]
@@ -182,7 +182,7 @@ stages:
         - src/sacin/reporting/pyfunc.py
         - src/sacin/reporting/registry.py
         - src/sacin/reporting/tracking.py
-        - src/sacin/routing/marks.py
+        - src/sacin/routing/correctness.py
         - src/sacin/routing/recording.py
         - src/sacin/runtime/manifest.py
       params: [backend, publish]

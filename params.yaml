@@ -27,7 +27,8 @@ data:
   labels: null            # * required, optional or ignored; training needs them
   group_column: null      # rows with the same value stay in one split
   column_names: null      # names for a table that has no header
-  format: auto            # or csv, tsv, excel, json, parquet or lines
+  format: auto            # or csv, tsv, excel, json, parquet, lines or fasttext
+  separator: auto         # between the cells of a row, such as ";"
   encoding: auto          # or a name, such as cp1252 or gb18030
   quotes: auto            # in CSV and TSV: standard, or literal if they are only part of the texts
   sheet: null             # of a workbook that has several
@@ -110,6 +111,7 @@ serve:
   max_body_bytes: 8388608
   max_texts: 2048         # in one request
   max_queue: 8192         # texts that wait
+  timeout_seconds: 30     # for a request to arrive, and for an idle connection
   audit_share: 0.0        # of texts, which also take `full`, to measure the disagreement
 
 # For `python -m pipelines` alone; see docs/kubeflow.md.
@@ -118,6 +120,7 @@ cluster:
   methods: null           # likewise for `method`
   store: null             # an s3:// folder for checkpoints, and for local files on their way there
   secret: sacin           # holds the MLflow and S3 variables
+  secret_keys: [MLFLOW_TRACKING_URI]   # the keys that the secret has
   cpu_image: sacin-cpu:latest
   gpu_image: sacin-cuda:latest
   # For each task.

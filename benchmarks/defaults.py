@@ -1,4 +1,4 @@
-"""Whether the default settings beat the floor on small, skewed and multi-label tasks.
+"""Whether the default settings beat the TF-IDF baseline on small, skewed and multi-label tasks.
 
 python benchmarks/defaults.py [TASK]... [--file FILE]... [--set KEY=VALUE]...
 """

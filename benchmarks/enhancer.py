@@ -42,7 +42,7 @@ _SCORED_SHARE = 0.1  # of the selection rows: the top of the paper's range
 _TRAINED_SHARE = 0.25
 _EPOCHS = 3
 _NEW_ROWS = 4000
-_FULL, _BAG = FullDepth(), Thresholds(doubts={}, last="tiny")
+_FULL, _BAG = FullDepth(), Thresholds(thresholds={}, last="tiny")
 
 
 class EnhancerAlone(DualLoss):
@@ -107,7 +107,7 @@ class Trials:
         tokens = Subwords.load(self.run / "model/backbone")(rows["text"].tolist())
         return Examples(tokens, rows["label"].map(self.dataset.labels.index).to_numpy(np.int64))
 
-    def lessons(self) -> Iterator[Lesson]:
+    def teacher_logits(self) -> Iterator[Lesson]:
         train = self.dataset.splits["train"]
         unsure = self.examples(self.least_sure(train, _TRAINED_SHARE))
         yield Lesson("More steps, on the least sure training rows", unsure)
@@ -143,7 +143,7 @@ class Trials:
 
         own = phases.logits(EnhancerAlone(network, schedule), scored)
         trials = {"As the pipeline trains it": effect(own)}
-        for name, rows, ablation in self.lessons():
+        for name, rows, ablation in self.teacher_logits():
             blueprint = network.blueprint.model_copy(update=ablation)
             phases.reseed()
             head = EnhancerHead(network.config.hidden_size, blueprint, nn.Identity())

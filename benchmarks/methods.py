@@ -46,14 +46,16 @@ class Contender:
     policies: list[Policy]
 
     def recording(self, split: str) -> Recording:
-        return Recording.load(self.folder / f"logits/{split}.npz", self.classifier.manifest.chains)
+        return Recording.load(
+            self.folder / f"logits/{split}.npz", self.classifier.manifest.submodels
+        )
 
     def correct(self, policy: Policy, split: str) -> np.ndarray:
         return self.recording(split).replay(policy).classes == self.dataset.classes(split)
 
     def chosen(self) -> int:
         """The boldest policy before the first that loses too much to `full`, on calibration."""
-        full = full_depth(self.classifier.manifest.chains)
+        full = full_depth(self.classifier.manifest.submodels)
         least = self.correct(full, "calibration").mean() - ALLOWED_LOSS
         holds = [self.correct(policy, "calibration").mean() >= least for policy in self.policies]
         return max(0, [*holds, False].index(False) - 1)
@@ -61,8 +63,8 @@ class Contender:
     def timed_call(self, policy: Policy) -> tuple[int, partial[Any]]:
         """A tiny model takes the whole test split, or it would be done too soon to time."""
         manifest, texts = self.classifier.manifest, self.dataset.texts("test")
-        if not manifest.chains[-1].is_tiny:
-            lengths = self.recording("test").tokens(manifest.chains[-1])
+        if not manifest.submodels[-1].is_tiny:
+            lengths = self.recording("test").tokens(manifest.submodels[-1])
             texts = [texts[row] for row in sample_rows(lengths, TIMED_TOKENS)]
         manifest = manifest.model_copy(update={"points": {"timed": Point(policy=policy)}})
         classifier = sacin.Classifier(manifest, self.classifier.scheduler)
@@ -83,7 +85,7 @@ def main() -> None:
     metrics = read_json(folders["sacin"] / "metrics.json")
     # The cascade's backbone is the very fine-tune that the ternary student learned from.
     student, teacher = (
-        contenders[name].correct(full_depth(contenders[name].classifier.manifest.chains), "test")
+        contenders[name].correct(full_depth(contenders[name].classifier.manifest.submodels), "test")
         for name in ("ternarybert", "cascadebert")
     )
     results = {

@@ -56,7 +56,7 @@ def _borrow_logits(folder: Path, run: Path) -> None:
     """Each row takes those of a random calibration row of `run` with its label, and some noise."""
     (folder / "exported").symlink_to((run / "exported").resolve())
     (folder / "logits").mkdir()
-    real = load_recordings(run / "logits", Manifest.load(run / "exported").chains)["calibration"]
+    real = load_recordings(run / "logits", Manifest.load(run / "exported").submodels)["calibration"]
     classes, dataset = (
         Dataset.load(run / "splits").classes("calibration"),
         Dataset.load(folder / "splits"),
@@ -70,7 +70,7 @@ def _borrow_logits(folder: Path, run: Path) -> None:
         arrays = {name: array[rows] for name, array in real.arrays.items()}
         for name in (name for name in arrays if name.startswith("logits.")):
             arrays[name] += generator.normal(0, 0.01, arrays[name].shape).astype(np.float32)
-        Recording(real.chains, arrays).save(folder / "logits" / f"{split}.npz")
+        Recording(real.submodels, arrays).save(folder / "logits" / f"{split}.npz")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ from sacin.reporting.curves import fixed_depths
 from sacin.reporting.statistics import paired_difference
 from sacin.reporting.timing import interleaved_seconds, sample_rows
 from sacin.routing.candidates import candidates
-from sacin.routing.certificate import Evidence, certify
+from sacin.routing.certificate import CalibrationSet, certify
 from sacin.routing.policies import Policy
 from sacin.routing.recording import Recording, load_recordings
 from sacin.runtime.manifest import Manifest
@@ -73,7 +73,7 @@ class Contest:
     @classmethod
     def of(cls, run: Path, options: argparse.Namespace) -> "Contest":
         manifest = Manifest.load(run / "model")
-        recordings = load_recordings(run / "logits", manifest.chains)
+        recordings = load_recordings(run / "logits", manifest.submodels)
         return cls(run, options, Dataset.load(run / "splits"), manifest, recordings)
 
     @property
@@ -85,7 +85,7 @@ class Contest:
         return self.options.tokens or _TOKENS[self.options.device] * 384 // self.width
 
     def lengths(self, split: str) -> np.ndarray:
-        return self.recordings[split].tokens(self.manifest.chains[-1])
+        return self.recordings[split].tokens(self.manifest.submodels[-1])
 
     def texts(self, rows: np.ndarray, split: str = "test") -> list[Text]:
         texts = self.dataset.texts(split)
@@ -116,9 +116,13 @@ class Contest:
         """The two rivals of `fast` are certified on the same rows, by the same test."""
         points, selection = self.manifest.points, self.recordings["selection"]
         classes = self.dataset.classes("calibration")
-        evidence = Evidence(self.recordings["calibration"], self.manifest.labels, classes)
-        certified = partial(certify, evidence=evidence, promise=points["fast"].promise)
-        backbone_alone = Recording(selection.chains[-1:], selection.arrays)
+        calibration_set = CalibrationSet(
+            self.recordings["calibration"], self.manifest.labels, classes
+        )
+        certified = partial(
+            certify, calibration_set=calibration_set, guarantee=points["fast"].guarantee
+        )
+        backbone_alone = Recording(selection.submodels[-1:], selection.arrays)
         return {
             FAST: points["fast"].policy,
             NO_FRONT: certified(candidates(backbone_alone)).policy,

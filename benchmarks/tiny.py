@@ -1,4 +1,4 @@
-"""Trains PRADO and pQRNN from labels alone, and compares them with the floor.
+"""Trains PRADO and pQRNN from labels alone, and compares them with the TF-IDF baseline.
 
 python benchmarks/tiny.py [DATA]... [--set KEY=VALUE]...
 """

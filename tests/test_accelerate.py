@@ -19,7 +19,7 @@ from sacin.nn.network import Network
 from sacin.nn.pretrained import labels_of, load_classifier
 from sacin.nn.saved import load_network, save_network
 from sacin.params import load_settings
-from sacin.routing.certificate import Evidence
+from sacin.routing.certificate import CalibrationSet
 from sacin.routing.points import fit_points
 from sacin.routing.recording import ORIGINAL
 from sacin.stages.graph import run_stage
@@ -118,9 +118,12 @@ def test_new_thresholds_are_against_the_original_too(run, cli, tmp_path):
 def test_int8s_own_share_counts_against_the_budget():
     recording = make_recording(np.tile([9.0, 0], (4, 1000, 1)))
     recording.arrays[ORIGINAL] = (np.arange(1000) < 30).astype(int)
-    settings, evidence = CalibrateSettings(budget=0.02), Evidence(recording, ["a", "b"], None)
-    fast = fit_points(recording, evidence, settings, "entropy", True)["fast"]
-    assert (fast.policy.rule, "export.min_agreement" in fast.promise.shortfall) == ("full", True)
+    settings, calibration_set = (
+        CalibrateSettings(budget=0.02),
+        CalibrationSet(recording, ["a", "b"], None),
+    )
+    fast = fit_points(recording, calibration_set, settings, "entropy", True)["fast"]
+    assert (fast.policy.rule, "export.min_agreement" in fast.guarantee.shortfall) == ("full", True)
     tight = load_settings(None, ["method=accelerate", "calibrate.budget=0.004"])
     assert tight.export.min_agreement == 0.998
 

@@ -65,10 +65,15 @@ def test_processes_with_uneven_complex_rows_end_with_equal_weights(
 
 
 def test_every_phase_runs_in_two_processes(backbone, tmp_path):
-    chains = ["model.ternary=true", "model.small=auto", "model.tiny=pqrnn", "train.tiny_epochs=2"]
-    chains.append("train.complex_share=0.9")  # so that a few steps fill the buffer
+    submodels = [
+        "model.ternary=true",
+        "model.small=auto",
+        "model.tiny=pqrnn",
+        "train.tiny_epochs=2",
+    ]
+    submodels.append("train.complex_share=0.9")  # so that a few steps fill the buffer
     settings = load_settings(
-        None, [*SMALL, f"model.backbone={backbone}", "train.processes=2", *chains]
+        None, [*SMALL, f"model.backbone={backbone}", "train.processes=2", *submodels]
     )
     data = write_csv(tmp_path / "toy.csv", make_rows(200))
     run_stage("ingest", tmp_path, settings, data=str(data), test=None)

@@ -81,7 +81,7 @@ def test_a_layer_that_int8_ruins_stays_in_fp32(folder, network, monkeypatch):
         return result
 
     monkeypatch.setattr(exporter_module, "quantize", quantize_badly)
-    result = Exporter(folder, Manifest.load(folder).chains[-1], network, "cpu", 1).export(
+    result = Exporter(folder, Manifest.load(folder).submodels[-1], network, "cpu", 1).export(
         TEXTS, 0.97
     )
     assert result["kept_in_fp32"] == ["blocks.5"]
@@ -103,4 +103,4 @@ def test_a_graph_that_differs_from_torch_stops_the_export(folder, network, monke
 
     monkeypatch.setattr(exporter_module, "graph_of", wrong_head)
     with pytest.raises(SacinError, match="differ from torch"):
-        Exporter(folder, Manifest.load(folder).chains[-1], network, "cpu", 1).export(TEXTS, 0.9)
+        Exporter(folder, Manifest.load(folder).submodels[-1], network, "cpu", 1).export(TEXTS, 0.9)

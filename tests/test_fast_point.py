@@ -1,21 +1,21 @@
 import numpy as np
 import pytest
 from scipy import optimize, stats
-from toys import behind_a_small_model, make_chain, make_recording, make_rows, write_csv
+from toys import behind_a_small_model, make_recording, make_rows, make_submodel, write_csv
 
 import sacin
 from sacin.data.dataset import Dataset
 from sacin.files import read_json
-from sacin.routing.calibration import Promise
+from sacin.routing.calibration import Guarantee
 from sacin.routing.candidates import candidates
-from sacin.routing.certificate import Evidence, certify, disagreement_p_value, loss_p_value
-from sacin.routing.ladder import Chain, Part
+from sacin.routing.cascade import Part, Submodel
+from sacin.routing.certificate import CalibrationSet, certify, disagreement_p_value, loss_p_value
 from sacin.routing.policies import FullDepth, StopAt, Thresholds
 from sacin.routing.recording import Recording
 
 
-def promise(rows, measure="accuracy", budget=0.01, recall=None):
-    return Promise(
+def guarantee(rows, measure="accuracy", budget=0.01, recall=None):
+    return Guarantee(
         measure=measure, budget=budget, confidence=0.9, recall_budget=recall or {}, rows=rows
     )
 
@@ -62,9 +62,11 @@ def test_the_promise_is_broken_in_about_a_tenth_of_calibrations_at_most(measure)
         inner = [
             (broken <= draw) & (draw < 0.9 + fixed) for broken, fixed in SIMULATED[measure].values()
         ]
-        evidence = Evidence(from_classes([*inner, draw < 0.9]), ["a", "b"], np.ones(rows, int))
+        calibration_set = CalibrationSet(
+            from_classes([*inner, draw < 0.9]), ["a", "b"], np.ones(rows, int)
+        )
         chosen.append(
-            getattr(certify(ordered, evidence, promise(rows, measure)).policy, "layer", 5)
+            getattr(certify(ordered, calibration_set, guarantee(rows, measure)).policy, "layer", 5)
         )
     assert 30 <= np.sum(np.array(chosen) <= 3) <= 120
     assert np.mean(np.array(chosen) <= 4) > 0.5
@@ -80,9 +82,11 @@ def test_a_candidate_with_no_loss_usually_passes():
 
 def test_nothing_after_the_first_failure_counts():
     truth = np.ones(1000, int)
-    evidence = Evidence(from_classes([truth, 0 * truth, truth, truth]), ["a", "b"], truth)
+    calibration_set = CalibrationSet(
+        from_classes([truth, 0 * truth, truth, truth]), ["a", "b"], truth
+    )
     ordered = [StopAt(layer=layer) for layer in (3, 2, 1)]
-    assert certify(ordered, evidence, promise(1000)).policy == StopAt(layer=3)
+    assert certify(ordered, calibration_set, guarantee(1000)).policy == StopAt(layer=3)
 
 
 @pytest.mark.parametrize(("measure", "needed"), [("accuracy", 163), ("disagreement", 230)])
@@ -90,25 +94,29 @@ def test_with_too_few_rows_fast_is_full_and_says_how_many_it_needs(measure, need
     def fitted(rows):
         truth = np.ones(rows, int)
         full = np.arange(rows) >= (5 if measure == "accuracy" else 0)  # fixes do not excuse it
-        evidence = Evidence(from_classes([truth, full]), ["a", "b"], truth)
-        return certify([StopAt(layer=1)], evidence, promise(rows, measure))
+        calibration_set = CalibrationSet(from_classes([truth, full]), ["a", "b"], truth)
+        return certify([StopAt(layer=1)], calibration_set, guarantee(rows, measure))
 
     assert fitted(needed).policy == StopAt(layer=1)
     assert fitted(needed - 1).policy == FullDepth()
-    assert f"needs at least {needed} calibration rows" in fitted(needed - 1).promise.in_words()
+    assert f"needs at least {needed} calibration rows" in fitted(needed - 1).guarantee.in_words()
 
 
 def test_a_recall_budget_guards_a_rare_class():
     truth = np.arange(10_000) < 200
     misses_a_tenth = truth & (np.arange(10_000) >= 20)
-    evidence = Evidence(from_classes([misses_a_tenth, truth, truth]), ["a", "rare"], truth * 1)
+    calibration_set = CalibrationSet(
+        from_classes([misses_a_tenth, truth, truth]), ["a", "rare"], truth * 1
+    )
 
     def fitted(**recall):
-        return certify([StopAt(layer=2), StopAt(layer=1)], evidence, promise(10_000, recall=recall))
+        return certify(
+            [StopAt(layer=2), StopAt(layer=1)], calibration_set, guarantee(10_000, recall=recall)
+        )
 
     assert (fitted().policy.layer, fitted(rare=0.02).policy.layer) == (1, 2)
     assert (
-        "327 calibration rows of that class, and has 200" in fitted(rare=0.005).promise.in_words()
+        "327 calibration rows of that class, and has 200" in fitted(rare=0.005).guarantee.in_words()
     )
 
 
@@ -122,7 +130,7 @@ def test_candidates_skip_a_head_that_knows_nothing_and_cap_the_depth_at_one_that
     half_sure = np.where(generator.random(1000) < 0.5, 12 * sign, generator.normal(0, 0.1, 1000))
     recording = make_recording(margins(generator.normal(0, 0.1, 1000), half_sure, *[14 * sign] * 4))
     safest, *_, boldest = candidates(recording)
-    assert (list(safest.doubts), safest.last) == (["backbone2"], "backbone3")
+    assert (list(safest.thresholds), safest.last) == (["backbone2"], "backbone3")
     outcome = recording.replay(safest)
     assert (outcome.layers == np.where(abs(half_sure) > 1, 2, 3)).all()
     assert recording.replay(boldest).layers.mean() < outcome.layers.mean()
@@ -135,20 +143,22 @@ def test_a_model_in_front_runs_only_if_it_repays_its_cost(sure_share, is_run):
     small = np.where(generator.random(1000) < sure_share, 12 * sign, noise[0])
     # It costs a twelfth of the backbone.
     ladder = behind_a_small_model(make_recording(margins(*noise[1:], 14 * sign)), margins(small)[0])
-    assert ("small2" in candidates(ladder)[0].doubts) == is_run
+    assert ("small2" in candidates(ladder)[0].thresholds) == is_run
 
 
 def behind_a_tiny_model(backbone, logits):
-    step = make_chain("tiny", 1, 0).steps[0]
+    step = make_submodel("tiny", 1, 0).steps[0]
     free = {"route": "tiny", "layer": 0, "block": Part(name="block")}
-    tiny = Chain(name="tiny", embeddings=Part(name="e"), steps=[step.model_copy(update=free)])
+    tiny = Submodel(name="tiny", embeddings=Part(name="e"), steps=[step.model_copy(update=free)])
     arrays = {f"{key}.tiny": backbone.arrays[f"{key}.backbone"] for key in ("tokens", "truncated")}
-    return Recording([tiny, *backbone.chains], backbone.arrays | arrays | {"logits.tiny1": logits})
+    return Recording(
+        [tiny, *backbone.submodels], backbone.arrays | arrays | {"logits.tiny1": logits}
+    )
 
 
 def test_a_blend_is_the_weighted_geometric_mean_of_a_head_and_the_tiny_model():
     head, tiny = np.log([[[0.2, 0.8]]] * 2), np.log([[0.9, 0.1]])
-    policy = Thresholds(doubts={"tiny1": 0}, last="backbone1", front_weights={"backbone1": 0.5})
+    policy = Thresholds(thresholds={"tiny1": 0}, last="backbone1", front_weights={"backbone1": 0.5})
     outcome = behind_a_tiny_model(make_recording(head), tiny).replay(policy)
     # √(0.2·0.9) : √(0.8·0.1) = 3 : 2
     assert np.exp(outcome.log_probs[0]) == pytest.approx([0.6, 0.4])
@@ -192,7 +202,7 @@ def test_calibrating_on_new_rows(finished_run, tmp_path, cli, measure):
     )
     assert (status, "40 rows left out: the model trained on them" in errors) == (0, True)
     model = sacin.load(out)
-    kept = model.manifest.points["fast"].promise
+    kept = model.manifest.points["fast"].guarantee
     assert (kept.measure, kept.budget) == (measure, 0.03)  # the model's own budget
     assert 1400 < kept.rows < 1600
 

@@ -20,8 +20,8 @@ from sacin.data.dataset import Dataset
 from sacin.files import read_json
 from sacin.params import load_settings
 from sacin.routing import scores
-from sacin.routing.ladder import Answer
-from sacin.routing.marks import marks
+from sacin.routing.cascade import Answer
+from sacin.routing.correctness import row_scores
 from sacin.routing.rules import RULES, exit_rule
 from sacin.stages.graph import run_stage
 from sacin.training.losses import cross_entropy
@@ -75,7 +75,7 @@ def test_json_arrays_and_a_column_for_each_label(tmp_path):
 def test_a_rows_mark_is_its_f1_and_its_loss_is_binary():
     truth, guesses = np.random.default_rng(0).integers(2, size=(2, 200, 3))
     expected = f1_score(truth, guesses, average="samples", zero_division=1)
-    assert marks(guesses, truth).mean() == pytest.approx(expected)
+    assert row_scores(guesses, truth).mean() == pytest.approx(expected)
     logits, wanted = torch.linspace(-3, 3, 600).view(200, 3), torch.from_numpy(truth)
     binary = F.binary_cross_entropy_with_logits(logits, wanted.float(), reduction="none")
     torch.testing.assert_close(cross_entropy(logits, wanted), binary.sum(1))
@@ -88,7 +88,9 @@ def test_a_row_is_as_doubtful_as_its_least_sure_label(rule):
         [Answer(None, scores.log_softmax(scores.as_choices(each, True)), gate)] * 2
         for each in (logits, np.array([-0.5, 0.1]))
     )
-    assert exit_rule(rule, 2).doubt(every) == pytest.approx(exit_rule(rule, 2).doubt(worst))
+    assert exit_rule(rule, 2).uncertainty(every) == pytest.approx(
+        exit_rule(rule, 2).uncertainty(worst)
+    )
 
 
 @pytest.mark.parametrize("point", ["paper", "fast", "full"])

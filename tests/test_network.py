@@ -8,7 +8,7 @@ from toys import make_checkpoint, make_network
 from transformers import AutoModel, GPT2Config
 
 from sacin.errors import SacinError
-from sacin.export.chain import describe
+from sacin.export.describe import describe
 from sacin.nn.attention import Attention, AttentionOnAttention
 from sacin.nn.enhancer import LightweightConvolution, depth_distribution
 from sacin.nn.families import ARCHITECTURES, family_of

@@ -6,7 +6,7 @@ from toys import behind_a_small_model, make_recording
 from sacin.config import CalibrateSettings
 from sacin.routing import scores
 from sacin.routing.calibration import fit_paper_point
-from sacin.routing.certificate import Evidence
+from sacin.routing.certificate import CalibrationSet
 from sacin.routing.points import fit_points
 from sacin.routing.policies import FullDepth, SampleAdaptive, StopAt
 
@@ -164,7 +164,11 @@ def test_an_enhancer_that_breaks_more_than_it_fixes_is_overruled(truth, trusted_
     # Every head says class 1. The enhancer adds 1 to class 0, which turns each row that it gets.
     margins = np.linspace(0.01, 5, 400)
     recording = make_recording(np.tile(np.column_stack([0 * margins, margins]), (12, 1, 1)))
-    evidence = Evidence(recording, ["a", "b"], None if truth is None else np.full(400, truth))
-    paper = fit_points(None, evidence, CalibrateSettings(), "window", True, trusted_before)["paper"]
+    calibration_set = CalibrationSet(
+        recording, ["a", "b"], None if truth is None else np.full(400, truth)
+    )
+    paper = fit_points(None, calibration_set, CalibrateSettings(), "window", True, trusted_before)[
+        "paper"
+    ]
     outcome = recording.replay(paper.policy)
     assert outcome.classes[outcome.routes == "enhanced"].tolist() == [answer] * 30

@@ -31,7 +31,7 @@ def random_rows(classes, scale=3.0, rows=400, layers=12):
 
 
 @pytest.mark.parametrize(
-    ("rule", "doubt"),
+    ("rule", "uncertainty"),
     [
         ("window", stats.entropy(HEADS[1], base=3) + stats.entropy(HEADS[2], base=3)),
         ("entropy", stats.entropy(HEADS[2], base=3)),
@@ -42,8 +42,8 @@ def random_rows(classes, scale=3.0, rows=400, layers=12):
         ("learned", 0.25),
     ],
 )
-def test_worked_values(rule, doubt):
-    assert exit_rule(rule, 2).doubt(one_row().answers("exit")) == pytest.approx([doubt])
+def test_worked_values(rule, uncertainty):
+    assert exit_rule(rule, 2).uncertainty(one_row().answers("exit")) == pytest.approx([uncertainty])
 
 
 def test_the_running_mean_answers_with_the_mean():

@@ -14,7 +14,7 @@ from sacin.files import read_json, write_json
 from sacin.hardware import usable_cpus
 from sacin.routing.recording import Recording
 from sacin.runtime.batches import calls_for, pools_of
-from sacin.runtime.classifier import Classifier, open_ladder
+from sacin.runtime.classifier import Classifier, open_cascade
 from sacin.runtime.onnx_backend import OnnxBackend
 
 TEXTS = [text for text, _ in make_rows(150, seed=9)]
@@ -30,7 +30,7 @@ def assert_same(actual, expected):
 @pytest.mark.parametrize("point", ["paper", "fast", "full"])
 def test_served_routes_equal_replayed_routes(finished_run, classifier, point):
     manifest = classifier.manifest
-    recording = Recording.load(finished_run / "logits/test.npz", manifest.chains)
+    recording = Recording.load(finished_run / "logits/test.npz", manifest.submodels)
     replayed = recording.replay(manifest.points[point].policy)
     served = classifier.predict(Dataset.load(finished_run / "splits").texts("test"), point)
     assert [p.route for p in served] == replayed.routes.tolist()
@@ -98,7 +98,9 @@ def test_the_survivors_of_several_calls_share_one(finished_run, monkeypatch):
 def test_half_precision_gives_fp32s_answers(finished_run, classifier):
     folder, manifest = finished_run / "model", classifier.manifest
     half, single = (
-        Classifier(manifest, open_ladder(folder, manifest.chains, 3, 1, "torch", "cpu", is_half))
+        Classifier(
+            manifest, open_cascade(folder, manifest.submodels, 3, 1, "torch", "cpu", is_half)
+        )
         for is_half in (True, False)
     )
     pairs = list(zip(half.predict(TEXTS), single.predict(TEXTS), strict=True))

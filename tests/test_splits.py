@@ -3,10 +3,10 @@ import pytest
 from toys import make_rows
 
 from sacin.config import DataSettings
+from sacin.data.baseline import difficulty_by_row
 from sacin.data.corpus import Corpus
 from sacin.data.dataset import SPLITS
 from sacin.data.expectations import validate_dataset
-from sacin.data.floor import difficulty_by_row
 from sacin.data.splits import cut
 from sacin.errors import SacinError
 from sacin.shape import Shape

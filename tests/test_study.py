@@ -33,11 +33,11 @@ def test_the_results_are_those_of_the_parameters():
         assert result["settings"] == paper.changes_of("two_cores", run)
 
 
-def run_with(marks, exit_share=0.22):
-    right = np.array([mark == "1" for mark in marks])
+def run_with(row_scores, exit_share=0.22):
+    right = np.array([mark == "1" for mark in row_scores])
     point = {"accuracy": right.mean(), "right": tables.packed(right)}
     point |= {"exit_share": exit_share, "enhance_share": 0.07}
-    splits = {"train": 1, "calibration": 2000, "test": len(marks)}
+    splits = {"train": 1, "calibration": 2000, "test": len(row_scores)}
     return {"data": {"splits": splits}, "floor": 0.5, "points": {"paper": point, "full": point}}
 
 

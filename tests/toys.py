@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModel, BertTokenizer
 from sacin.nn.blueprint import Blueprint
 from sacin.nn.network import Network
 from sacin.nn.pretrained import load_encoder
-from sacin.routing.ladder import Chain, Part, Step
+from sacin.routing.cascade import Part, Step, Submodel
 from sacin.routing.recording import Recording
 
 ROOT = Path(__file__).parents[1]
@@ -103,7 +103,7 @@ def write_csv(path, rows, header=("text", "label")):
     return path
 
 
-def make_chain(name="backbone", layers=12, enhancer_layers=3):
+def make_submodel(name="backbone", layers=12, enhancer_layers=3):
     """Each block costs 100 FLOPs a token, and each head 1 a row."""
 
     def step(step_name, layer, route, corrects=None):
@@ -117,7 +117,7 @@ def make_chain(name="backbone", layers=12, enhancer_layers=3):
         step(f"enhancer{n}", layers + n, "enhanced", f"{name}{layers}")
         for n in range(1, enhancer_layers + 1)
     ]
-    return Chain(name=name, embeddings=Part(name="embeddings"), steps=tuple(steps))
+    return Submodel(name=name, embeddings=Part(name="embeddings"), steps=tuple(steps))
 
 
 def make_recording(logits, gates=None):
@@ -128,16 +128,16 @@ def make_recording(logits, gates=None):
     for n in range(3):
         arrays[f"logits.enhancer{n + 1}"] = np.tile(np.eye(classes)[0], (rows, 1))
         arrays[f"scalar.enhancer{n + 1}"] = np.full(rows, -9.0) if gates is None else gates[n]
-    return Recording([make_chain(layers=layers)], arrays)
+    return Recording([make_submodel(layers=layers)], arrays)
 
 
 def behind_a_small_model(backbone, small_logits):
     """Of two layers, with a head on the second alone."""
     first, second = (
-        step.model_copy(update={"route": "small"}) for step in make_chain("small", 2, 0).steps
+        step.model_copy(update={"route": "small"}) for step in make_submodel("small", 2, 0).steps
     )
     steps = (first.model_copy(update={"head": None}), second)
-    small, rows = make_chain("small").model_copy(update={"steps": steps}), len(small_logits)
+    small, rows = make_submodel("small").model_copy(update={"steps": steps}), len(small_logits)
     arrays = {"tokens.small": np.full(rows, 5), "truncated.small": np.ones(rows, bool)}
     arrays["logits.small2"] = np.array(small_logits)
-    return Recording([small, *backbone.chains], backbone.arrays | arrays)
+    return Recording([small, *backbone.submodels], backbone.arrays | arrays)

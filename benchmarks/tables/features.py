@@ -119,7 +119,7 @@ def methods(result: Result) -> str:
     whole, _ = result["methods"][STOP_AT]["curve"][0]
 
     def row(name: str, method: Result) -> list[str]:
-        point, chains = method["chosen"], method["chains"].values()
+        point, submodels = method["chosen"], method["chains"].values()
         return [
             name,
             f"{method['full_accuracy']:.1%}",
@@ -127,8 +127,8 @@ def methods(result: Result) -> str:
             f"{point['mean_layers']:.1f}",
             f"{point['texts_per_second']:,.0f}",
             f"{point['texts_per_second'] / whole:.2f}×",
-            f"{min(chain['int8']['agreement'] for chain in chains):.1%}",
-            f"{sum(chain['bytes'] for chain in chains) / 1e6:.1f}",
+            f"{min(submodel['int8']['agreement'] for submodel in submodels):.1%}",
+            f"{sum(submodel['bytes'] for submodel in submodels) / 1e6:.1f}",
         ]
 
     header = ["Method", "`full`", "Accuracy", "Layers", "Texts/s", "Speed-up", "int8 = fp32", "MB"]

@@ -14,7 +14,7 @@ def ratio(run: Result, side: str) -> float:
 
 
 def counted(study: Result) -> dict[str, Result]:
-    """Fastest first. Where the floor wins, the encoder is no fair rival of the bag of n-grams."""
+    """Fastest first. Where TF-IDF wins, the encoder is no fair rival of the n-gram model."""
     runs = sorted(study["results"].items(), key=lambda item: -ratio(item[1], FAST))
     return {n: run for n, run in runs if n != BERT_BASE and run["fp32_accuracy"] > run["floor"]}
 

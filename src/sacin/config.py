@@ -83,7 +83,8 @@ class DataSettings(Section):
     labels: Literal["required", "optional", "ignored"] = "required"
     group_column: str | None = None
     column_names: Names | None = None
-    format: Literal["auto", "csv", "tsv", "excel", "json", "parquet", "lines"] = "auto"
+    format: Literal["auto", "csv", "tsv", "excel", "json", "parquet", "lines", "fasttext"] = "auto"
+    separator: Annotated[str, Field(min_length=1)] = "auto"
     encoding: str = "auto"
     quotes: Literal["auto", "standard", "literal"] = "auto"
     sheet: str | None = None
@@ -171,6 +172,7 @@ class ServeSettings(Section):
     max_body_bytes: PositiveInt = 8 * 2**20
     max_texts: PositiveInt = 2048
     max_queue: PositiveInt = 8192
+    timeout_seconds: PositiveFloat = 30
     audit_share: Share = 0.0
 
 
@@ -179,6 +181,7 @@ class ClusterSettings(Section):
     methods: Annotated[list[Method], Field(min_length=1)] | None = None
     store: S3Address | None = None
     secret: Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")] = "sacin"
+    secret_keys: list[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]] = ["MLFLOW_TRACKING_URI"]
     cpu_image: Annotated[str, Field(pattern=r"^\S+$")] = "sacin-cpu:latest"
     gpu_image: Annotated[str, Field(pattern=r"^\S+$")] = "sacin-cuda:latest"
     cpus: PositiveInt = 4

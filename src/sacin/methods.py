@@ -1,4 +1,4 @@
-"""Each published method as a choice of chains, recipe and rule, and which choices can work."""
+"""Each published method as a choice of submodels, recipe and rule, and which choices can work."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""The linear SVM of the floor, and of the bag of n-grams."""
+"""The linear SVM of the TF-IDF baseline, and of the n-gram model."""
 
 import warnings
 from typing import Any

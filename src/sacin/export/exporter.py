@@ -16,11 +16,11 @@ from sacin.export.quantize import quantize
 from sacin.export.trace import graph_of
 from sacin.nn.packing import PACKED_FILE
 from sacin.nn.saved import AnyNetwork
-from sacin.routing.climb import Outcome
-from sacin.routing.ladder import Chain
-from sacin.routing.marks import differ
+from sacin.routing.cascade import Submodel
+from sacin.routing.correctness import differ
+from sacin.routing.inference import Outcome
 from sacin.routing.policies import full_depth
-from sacin.runtime.classifier import open_ladder
+from sacin.runtime.classifier import open_cascade
 from sacin.runtime.tokens import Text
 
 log = logging.getLogger(__name__)
@@ -33,16 +33,25 @@ _LEAST_SHARED_BYTES = 128
 
 
 class Exporter:
-    """Writes one chain's graphs into a model folder that has its torch weights."""
+    """Writes one submodel's graphs into a model folder that has its torch weights."""
 
     def __init__(
-        self, folder: Path, chain: Chain, network: AnyNetwork, device: str, threads: int | None
+        self,
+        folder: Path,
+        submodel: Submodel,
+        network: AnyNetwork,
+        device: str,
+        threads: int | None,
     ) -> None:
-        self._folder, self._chain, self._policy = folder / chain.name, chain, full_depth([chain])
-        opened = partial(open_ladder, folder, [chain], network.blueprint.classes, threads)
+        self._folder, self._submodel, self._policy = (
+            folder / submodel.name,
+            submodel,
+            full_depth([submodel]),
+        )
+        opened = partial(open_cascade, folder, [submodel], network.blueprint.classes, threads)
         self._torch = opened("torch", device, half=False)
         self._open_onnx = partial(opened, "onnx", "cpu")
-        self._graphs = {part: graph_of(network, part) for part in chain.parts}
+        self._graphs = {part: graph_of(network, part) for part in submodel.parts}
         packed = self._folder / PACKED_FILE
         self._packed = packed.read_bytes() if packed.exists() else None
 
@@ -50,14 +59,14 @@ class Exporter:
         self, texts: Sequence[Text], min_agreement: float, is_strict: bool = False
     ) -> dict[str, Any]:
         """Unless `is_strict`, a miss within sampling error is let pass."""
-        chain = self._chain
-        self._write(chain.parts, int8=False)
+        submodel = self._submodel
+        self._write(submodel.parts, int8=False)
         error = self._check_fp32(texts[:_EXACT_ROWS])
         reference = self._torch.route(texts, self._policy).classes
 
         # An encoder's heads stay in fp32: they cost little, and thresholds read them.
-        blocks = [chain.embeddings.name, *(step.block.name for step in chain.steps)]
-        self._write(chain.parts if chain.is_tiny else blocks, int8=True)
+        blocks = [submodel.embeddings.name, *(step.block.name for step in submodel.steps)]
+        self._write(submodel.parts if submodel.is_tiny else blocks, int8=True)
         kept: list[str] = []
         # A packed network was trained for int8, and one layer in fp32 would double its size.
         worst_first: list[str] | None = [] if self._packed else None
@@ -75,7 +84,7 @@ class Exporter:
             self._write(kept[-1:], int8=False)
         log.info(
             "%s: int8 agrees with fp32 on %.1f%% of %d rows",
-            chain.name,
+            submodel.name,
             100 * agreement,
             len(texts),
         )
@@ -103,9 +112,9 @@ class Exporter:
     def _rank_by_harm(self, texts: Sequence[Text]) -> list[str]:
         """The encoder's parts, by how much closer to torch it gets with each one in fp32."""
         expected = self._torch.route(texts, self._policy).log_probs
-        layers = [step.block.name for step in self._chain.steps if step.route != "enhanced"]
+        layers = [step.block.name for step in self._submodel.steps if step.route != "enhanced"]
         error_without = {}
-        for part in [self._chain.embeddings.name, *layers]:
+        for part in [self._submodel.embeddings.name, *layers]:
             self._write([part], int8=False)
             error_without[part] = np.abs(self._full(texts).log_probs - expected).mean()
             self._write([part], int8=True)

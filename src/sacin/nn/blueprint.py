@@ -35,6 +35,6 @@ class TinyBlueprint(BaseModel, frozen=True):
     max_length: int
 
 
-class BagBlueprint(BaseModel, frozen=True):
+class NgramBlueprint(BaseModel, frozen=True):
     classes: int
     buckets: int

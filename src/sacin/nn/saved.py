@@ -1,4 +1,4 @@
-"""A chain's network on disk."""
+"""A submodel's network on disk."""
 
 from pathlib import Path
 
@@ -7,13 +7,13 @@ from safetensors.numpy import load_file, save_file
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
 from sacin.files import read_json, write_json
-from sacin.nn.bag import BagNetwork
-from sacin.nn.blueprint import BagBlueprint, Blueprint, TinyBlueprint
+from sacin.nn.blueprint import Blueprint, NgramBlueprint, TinyBlueprint
 from sacin.nn.network import Network
+from sacin.nn.ngrams import NgramNetwork
 from sacin.nn.packing import PACKED_FILE, pack, unpack
 from sacin.nn.tiny import TinyNetwork
 
-AnyNetwork = Network | TinyNetwork | BagNetwork
+AnyNetwork = Network | TinyNetwork | NgramNetwork
 
 _DESCRIPTION, _WEIGHTS = "network.json", "weights.safetensors"
 
@@ -34,7 +34,7 @@ def load_network(folder: Path, attention: str = "sdpa") -> AnyNetwork:
         encoder = kind.from_config(config, attn_implementation=attention)
         network = Network(encoder, Blueprint(**description))
     elif "buckets" in description:
-        network = BagNetwork(BagBlueprint(**description))
+        network = NgramNetwork(NgramBlueprint(**description))
     else:
         network = TinyNetwork(TinyBlueprint(**description))
     packed = folder / PACKED_FILE

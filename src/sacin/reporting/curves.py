@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sacin.routing.calibration import possible_rules, route_scores, unfitted
-from sacin.routing.ladder import Route
+from sacin.routing.cascade import Route
 from sacin.routing.policies import SampleAdaptive, StopAt
 from sacin.routing.recording import Recording
 
@@ -22,15 +22,15 @@ def thresholds(
 def depth_sweep(recording: Recording, policy: SampleAdaptive, points: int) -> list[SampleAdaptive]:
     """Exit thresholds that reach from no exit to every row leaving at the first chance."""
     first = [answer for answer in recording.answers("exit") if policy.reads(answer.step)]
-    doubts = np.array([policy.exits.doubt(first[: n + 1]) for n in range(len(first))])
-    doubts = doubts[np.isfinite(doubts)]
-    values = np.quantile(doubts, np.linspace(0, 1, points) ** 1.5) if len(doubts) else [0.0]
+    thresholds = np.array([policy.exits.uncertainty(first[: n + 1]) for n in range(len(first))])
+    thresholds = thresholds[np.isfinite(thresholds)]
+    values = np.quantile(thresholds, np.linspace(0, 1, points) ** 1.5) if len(thresholds) else [0.0]
     return [policy.with_threshold("exit", float(value)) for value in values]
 
 
 def every_rule(recording: Recording, window: int) -> dict[str, SampleAdaptive]:
     """Each rule that the backbone's heads allow, alone: no model in front and no enhancer."""
-    backbone = recording.chains[-1:]
+    backbone = recording.submodels[-1:]
     return {name: unfitted(backbone, name, window) for name in possible_rules(recording)}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from sacin.config import PublishSettings
 from sacin.data.labels import cell_of, distinct_labels, encode
 from sacin.reporting.statistics import paired_difference
-from sacin.routing.marks import marks
+from sacin.routing.correctness import row_scores
 from sacin.runtime.classifier import Classifier
 from sacin.runtime.manifest import Manifest
 from sacin.runtime.tokens import Text
@@ -20,7 +20,7 @@ class Challenger(NamedTuple):
     metrics: dict[str, Any]
     texts: list[Text]
     truth: np.ndarray  # label cells: two models may number their classes differently
-    marks: np.ndarray
+    row_scores: np.ndarray
     in_train: np.ndarray
 
 
@@ -51,8 +51,8 @@ def failures_against(
     answers = [cell_of(p.label) for p in champion.predict([challenger.texts[row] for row in rows])]
     truth = challenger.truth[rows].tolist()
     names = distinct_labels(answers + truth, multi_label)
-    theirs = marks(encode(answers, names, multi_label), encode(truth, names, multi_label))
-    gain = paired_difference(challenger.marks[rows], theirs)["difference"]
+    theirs = row_scores(encode(answers, names, multi_label), encode(truth, names, multi_label))
+    gain = paired_difference(challenger.row_scores[rows], theirs)["difference"]
     if gain < -max_loss:
         return [f"it is {-100 * gain:.1f} points under the champion on {len(rows):,} test rows"]
     return []

@@ -14,9 +14,9 @@ from sacin.reporting.statistics import (
 )
 from sacin.routing.calibration import Point
 from sacin.routing.candidates import candidates
-from sacin.routing.certificate import Evidence, certify
-from sacin.routing.climb import Outcome
-from sacin.routing.marks import differ, marks, memberships
+from sacin.routing.certificate import CalibrationSet, certify
+from sacin.routing.correctness import differ, memberships, row_scores
+from sacin.routing.inference import Outcome
 from sacin.routing.recording import Recording
 
 _BUDGETS = (0.005, 0.01, 0.02, 0.05)
@@ -36,7 +36,7 @@ class ScoredRows:
     truth: np.ndarray
     in_train: np.ndarray
     labels: list[str]  # the model's, then any others that are true
-    floor_correct: np.ndarray | None = None
+    baseline_correct: np.ndarray | None = None
     difficulty: np.ndarray | None = None
 
 
@@ -44,7 +44,7 @@ def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
     outcome = test.recording.replay(point.policy)
     classes, novel = outcome.classes, ~test.in_train
     full_classes = test.recording.reference
-    correct, full_correct = marks(classes, test.truth), marks(full_classes, test.truth)
+    correct, full_correct = row_scores(classes, test.truth), row_scores(full_classes, test.truth)
     metrics = _quality(classes, test.truth)
     for route, name in SHARE_NAMES.items():
         metrics |= proportion(name, outcome.routes == route)
@@ -71,10 +71,10 @@ def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
         "trusts_enhancer": point.trusts_enhancer,
         "classes": _by_class(classes, full_classes, test),
     }
-    if test.floor_correct is not None:
-        metrics["against_floor"] = paired_difference(correct, test.floor_correct)
-    if point.promise:
-        metrics["promise"] = point.promise.in_words()
+    if test.baseline_correct is not None:
+        metrics["against_floor"] = paired_difference(correct, test.baseline_correct)
+    if point.guarantee:
+        metrics["promise"] = point.guarantee.in_words()
     return metrics | _targets(point, outcome)
 
 
@@ -101,13 +101,13 @@ def _calibration_error(log_probs: np.ndarray, truth: np.ndarray) -> float:
 
 
 def other_budgets(
-    fast: Point, selection: Recording | None, calibration: Evidence, test: ScoredRows
+    fast: Point, selection: Recording | None, calibration: CalibrationSet, test: ScoredRows
 ) -> list[dict[str, Any]]:
     """What `fast` would give on test, were it certified for each of some budgets."""
-    assert fast.promise is not None
+    assert fast.guarantee is not None
     ordered, rows = candidates(selection) if selection else [], []
-    for budget in sorted({*_BUDGETS, fast.promise.budget}):
-        point = certify(ordered, calibration, fast.promise.model_copy(update={"budget": budget}))
+    for budget in sorted({*_BUDGETS, fast.guarantee.budget}):
+        point = certify(ordered, calibration, fast.guarantee.model_copy(update={"budget": budget}))
         figures = point_metrics(point, test)
         shown = ("accuracy", "against_full", "disagreement", "mean_layers", "mean_flops")
         rows.append({"budget": budget} | {key: figures[key] for key in shown})
@@ -115,7 +115,7 @@ def other_budgets(
 
 
 def _quality(predicted: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
-    accuracy = proportion("accuracy", marks(predicted, truth))
+    accuracy = proportion("accuracy", row_scores(predicted, truth))
     return {**accuracy, **macro_f1(truth, predicted), "rows": len(truth)}
 
 

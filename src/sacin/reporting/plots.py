@@ -16,9 +16,9 @@ from sacin.reporting.curves import depth_sweep, every_rule, fixed_depths, thresh
 from sacin.reporting.metrics import ScoredRows
 from sacin.reporting.statistics import proportion
 from sacin.routing.calibration import chosen_routes, route_scores
-from sacin.routing.climb import Outcome
-from sacin.routing.ladder import Route
-from sacin.routing.marks import marks
+from sacin.routing.cascade import Route
+from sacin.routing.correctness import row_scores
+from sacin.routing.inference import Outcome
 from sacin.routing.policies import Policy, SampleAdaptive, full_depth
 from sacin.routing.recording import Recording
 from sacin.routing.scores import probability_norm
@@ -73,7 +73,7 @@ class Subject:
     def routes(self) -> list[Route]:
         """Those that a threshold decides."""
         adapts = isinstance(self.served, SampleAdaptive)
-        return chosen_routes(self.recording.chains, self.policy) if adapts else []
+        return chosen_routes(self.recording.submodels, self.policy) if adapts else []
 
     def thresholds(self, route: Route) -> np.ndarray:
         return thresholds(self.recording, self.policy, route, _SWEEP)
@@ -84,7 +84,7 @@ class Subject:
         for policy in policies:
             outcome = self.recording.replay(policy)
             flops = self.recording.flops(policy, outcome).mean()
-            points.append((flops / 1e9, marks(outcome.classes, self.test.truth).mean()))
+            points.append((flops / 1e9, row_scores(outcome.classes, self.test.truth).mean()))
         return np.transpose(points)
 
 
@@ -134,10 +134,10 @@ def exit_rules(figure: Figure, subject: Subject) -> None:
 
 def _against_full(axes: Axes, subject: Subject) -> None:
     axes.plot(*subject.curve([subject.fast]), "kD", markersize=5, label="fast")
-    full = full_depth(subject.recording.chains)
+    full = full_depth(subject.recording.submodels)
     axes.plot(*subject.curve([full]), "ks", fillstyle="none", label="full")
     # Without a yardstick, the axis would stretch a few rows' difference over the whole plot.
-    correct = marks(subject.recording.replay(full).classes, subject.test.truth)
+    correct = row_scores(subject.recording.replay(full).classes, subject.test.truth)
     low, high = proportion("accuracy", correct)["accuracy_interval"]
     axes.axhspan(low, high, color="0.92", zorder=0, label="full's 95% interval")
     axes.set(xlabel="mean GFLOPs a text", ylabel="test accuracy")

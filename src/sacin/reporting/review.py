@@ -8,7 +8,7 @@ import pandas as pd
 from sacin.data.dataset import Dataset
 from sacin.data.labels import cell_of
 from sacin.data.outputs import spreadsheet_cell
-from sacin.routing.marks import chance_of_truth, marks
+from sacin.routing.correctness import chance_of_truth, row_scores
 from sacin.routing.recording import Recording
 from sacin.runtime.classifier import Classifier
 from sacin.runtime.predictions import predictions
@@ -26,13 +26,15 @@ def write_review(
     recordings: dict[str, Recording],
     floor: pd.DataFrame | None,
 ) -> None:
-    """A label is suspect where the model is sure of another, and the floor misses it too."""
+    """A label is suspect where the model is sure of another, and TF-IDF misses it too."""
     full, frames = classifier.manifest.points["full"].policy, []
     if floor is None:  # then the model's word is enough
         splits = np.repeat(list(recordings), [each.shape[0] for each in recordings.values()])
         floor = pd.DataFrame({"split": splits, "correct": 0.0})
     for split, facts in floor.groupby("split"):
-        if split == "train":  # it has learned these, so only those that the floor finds hardest
+        if (
+            split == "train"
+        ):  # it has learned these, so only those that the TF-IDF baseline finds hardest
             rows = np.argsort(-facts["difficulty"].to_numpy())[:_TRAINING_ROWS]
             texts = dataset.texts("train")
             outcome = classifier.scheduler.route([texts[row] for row in rows], full)
@@ -47,7 +49,7 @@ def write_review(
                 predicted=[cell_of(answer.label) for answer in answers],
                 confidence=[round(answer.confidence, 4) for answer in answers],
                 chance_of_label=chance_of_truth(outcome.log_probs, truth).round(4),
-                both_miss=(marks(outcome.classes, truth) < 1)
+                both_miss=(row_scores(outcome.classes, truth) < 1)
                 & (facts["correct"].to_numpy()[rows] < 1),
             )
         )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, stats
 
-from sacin.routing.marks import fixed_and_broken, memberships
+from sacin.routing.correctness import fixed_and_broken, memberships
 
 Z = float(stats.norm.ppf(0.975))
 _RESAMPLES = 1000

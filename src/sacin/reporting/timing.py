@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sacin.errors import SacinError
-from sacin.routing.marks import differ
+from sacin.routing.correctness import differ
 from sacin.routing.recording import Recording
 from sacin.runtime.classifier import Classifier
 from sacin.runtime.tokens import Text
@@ -42,7 +42,7 @@ def measure(
     classifier: Classifier, texts: Sequence[Text], recording: Recording
 ) -> dict[str, dict[str, Any]]:
     """For each point: texts/s from raw text, and the share of rows served as they were replayed."""
-    rows = sample_rows(recording.tokens(recording.chains[-1]), _SAMPLE_TOKENS)
+    rows = sample_rows(recording.tokens(recording.submodels[-1]), _SAMPLE_TOKENS)
     sample = [texts[row] for row in rows]
     results = {}
     for name, point in classifier.manifest.points.items():

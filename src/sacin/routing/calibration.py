@@ -7,11 +7,12 @@ from pydantic import BaseModel
 
 from sacin.config import CalibrateSettings, Measure
 from sacin.errors import SacinError
-from sacin.routing.ladder import FRONT_ROUTES, Chain, Route, all_steps
+from sacin.routing.cascade import FRONT_ROUTES, Route, Submodel, all_steps
 from sacin.routing.policies import Policy, SampleAdaptive, full_depth
 from sacin.routing.recording import Recording
 from sacin.routing.rules import RULES, exit_rule
 from sacin.routing.scores import chance_of_others, log_enhance_score
+from sacin.stored import STORED, stored_as
 
 
 class Target(BaseModel, frozen=True):
@@ -24,7 +25,7 @@ class Target(BaseModel, frozen=True):
     warning: str | None = None
 
 
-class Promise(BaseModel, frozen=True):
+class Guarantee(BaseModel, frozen=True):
     """What a point may lose against a baseline, on rows drawn like those that certified it."""
 
     measure: Measure
@@ -63,9 +64,11 @@ def _in_points(share: float) -> str:
 
 
 class Point(BaseModel, frozen=True):
+    model_config = STORED
+
     policy: Policy
     targets: dict[str, Target] = {}  # by route
-    promise: Promise | None = None
+    guarantee: Guarantee | None = stored_as("promise", default=None)
     shares: dict[str, float] = {}  # of the calibration rows, by route
 
     @property
@@ -80,9 +83,9 @@ class Point(BaseModel, frozen=True):
 def fit_paper_point(
     recording: Recording, settings: CalibrateSettings, rule: str = "window", adaptive: bool = True
 ) -> Point:
-    policy = unfitted(recording.chains, rule, settings.window)
-    if not (routes := chosen_routes(recording.chains, policy)):
-        return Point(policy=full_depth(recording.chains))
+    policy = unfitted(recording.submodels, rule, settings.window)
+    if not (routes := chosen_routes(recording.submodels, policy)):
+        return Point(policy=full_depth(recording.submodels))
     if policy.exit_rule not in (None, *possible_rules(recording)):
         raise SacinError(f"calibrate.rule {rule} needs the exit unit, which this model lacks")
     if not adaptive:
@@ -93,28 +96,30 @@ def fit_paper_point(
 
 def possible_rules(recording: Recording) -> list[str]:
     """A model of format 1 has inner heads and no exit unit."""
-    steps = [step for step in all_steps(recording.chains) if step.route == "exit" and step.head]
+    steps = [step for step in all_steps(recording.submodels) if step.route == "exit" and step.head]
     has_unit = all(f"scalar.{step.name}" in recording.arrays for step in steps)
     return [name for name in RULES if has_unit or not exit_rule(name, 1).needs_exit_unit]
 
 
-def unfitted(chains: Sequence[Chain], rule: str, window: int) -> SampleAdaptive:
+def unfitted(submodels: Sequence[Submodel], rule: str, window: int) -> SampleAdaptive:
     """It reads the networks in front and the heads that `rule` needs, and stops no row early."""
-    fronts = {chain.last_step.route: 0.0 for chain in chains[:-1] if not chain.is_bag}
+    fronts = {
+        submodel.last_step.route: 0.0 for submodel in submodels[:-1] if not submodel.is_ngrams
+    }
     if rule == "none":
         return SampleAdaptive(front_thresholds=fronts, exit_rule=None)
-    first_layer = exit_rule(rule, window).first_layer(chains[-1].last_step.layer)
+    first_layer = exit_rule(rule, window).first_layer(submodels[-1].last_step.layer)
     return SampleAdaptive(
         front_thresholds=fronts, exit_rule=rule, first_layer=first_layer, window=window
     )
 
 
-def chosen_routes(chains: Sequence[Chain], policy: SampleAdaptive) -> list[Route]:
+def chosen_routes(submodels: Sequence[Submodel], policy: SampleAdaptive) -> list[Route]:
     """Those that a threshold decides, in the order in which a row meets them."""
     routes = list(policy.front_thresholds)
     if policy.exit_rule:
         routes.append("exit")
-    if any(step.route == "enhanced" for step in all_steps(chains)):
+    if any(step.route == "enhanced" for step in all_steps(submodels)):
         routes.append("enhanced")
     return routes
 
@@ -128,7 +133,7 @@ def route_scores(recording: Recording, policy: SampleAdaptive, route: Route) -> 
     answers = [answer for answer in recording.answers("exit") if policy.reads(answer.step)]
     least = np.full(recording.shape[0], np.inf)
     for seen in range(1, len(answers) + 1):
-        least = np.minimum(least, policy.exits.doubt(answers[:seen]))
+        least = np.minimum(least, policy.exits.uncertainty(answers[:seen]))
     return least
 
 
@@ -148,7 +153,7 @@ def fit_shares(
         taken = running & (scores < (-np.inf if threshold is None else threshold))
         shortage = f"only {running.sum()} of {rows} rows get as far"
         if len(eligible) < running.sum():
-            depth = recording.chains[-1].last_step.layer
+            depth = recording.submodels[-1].last_step.layer
             shortage = f"an encoder of {depth} layers has too few inner heads for this rule"
         targets[str(route)] = _target(route, taken.mean(), bounds, rows, len(eligible), shortage)
         running &= ~taken

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from sacin.routing.ladder import Step
-from sacin.routing.marks import differ, memberships
+from sacin.routing.cascade import Step
+from sacin.routing.correctness import differ, memberships
 from sacin.routing.policies import Thresholds
 from sacin.routing.recording import Recording
 from sacin.routing.scores import blend, chance_of_others, log_softmax
@@ -28,7 +28,7 @@ class _Head(NamedTuple):
 
     step: Step
     front_weight: float
-    doubt: np.ndarray
+    uncertainty: np.ndarray
     risk: np.ndarray  # the estimated chance that its answer is not `full`'s
     reading: np.ndarray  # the cost of reading it; for a model in front, of running that
     arriving: np.ndarray  # the cost of the backbone's layers up to it
@@ -44,27 +44,29 @@ def candidates(selection: Recording) -> list[Thresholds]:
 def _heads(recording: Recording) -> list[_Head]:
     """Those before the enhancer, in order, on the first rows."""
     rows = slice(_MAX_ROWS)
-    routes = dict.fromkeys(step.route for chain in recording.chains for step in chain.steps)
+    routes = dict.fromkeys(
+        step.route for submodel in recording.submodels for step in submodel.steps
+    )
     answers = {a.step.name: a for r in routes if r != "enhanced" for a in recording.answers(r)}
-    full = answers[recording.chains[-1].last_step.name].log_probs[rows].argmax(-1)
+    full = answers[recording.submodels[-1].last_step.name].log_probs[rows].argmax(-1)
     tiny = next((answer.log_probs[rows] for answer in recording.answers("tiny")), None)
     heads = []
-    for chain in recording.chains:
-        tokens = recording.tokens(chain)[rows]
-        spent = chain.embeddings.cost(tokens)
-        for step in chain.steps:
+    for submodel in recording.submodels:
+        tokens = recording.tokens(submodel)[rows]
+        spent = submodel.embeddings.cost(tokens)
+        for step in submodel.steps:
             spent = spent + step.block.cost(tokens)
             if step.head and step.name in answers:
                 log_probs, weight, slope = answers[step.name].log_probs[rows], 0.0, 1.0
                 if step.route == "exit" and tiny is not None:
                     weight, slope = _fit_blend(log_probs, tiny, full)
                     log_probs = log_softmax(blend(log_probs, tiny, weight))
-                doubt = chance_of_others(log_probs)
-                risk = _risk(doubt, differ(log_probs.argmax(-1), full), slope)
+                uncertainty = chance_of_others(log_probs)
+                risk = _risk(uncertainty, differ(log_probs.argmax(-1), full), slope)
                 reading = _HEAD_SURCHARGE * step.head.cost(tokens)
-                in_front = chain is not recording.chains[-1]
+                in_front = submodel is not recording.submodels[-1]
                 costs = (reading + spent, 0 * spent) if in_front else (reading, spent)
-                heads.append(_Head(step, weight, doubt, risk, *costs))
+                heads.append(_Head(step, weight, uncertainty, risk, *costs))
     return heads
 
 
@@ -87,9 +89,9 @@ def _fit_blend(own: np.ndarray, front: np.ndarray, full: np.ndarray) -> tuple[fl
     return round(float(weights[1] / weights.sum()), 3), weights.sum()
 
 
-def _risk(doubt: np.ndarray, differs: np.ndarray, likely_slope: float) -> np.ndarray:
+def _risk(uncertainty: np.ndarray, differs: np.ndarray, likely_slope: float) -> np.ndarray:
     """Platt scaling, drawn towards a likely slope. Too few rows differ to use as they are."""
-    log_odds = likely_slope * special.logit(doubt.clip(1e-12, 1 - 1e-12))
+    log_odds = likely_slope * special.logit(uncertainty.clip(1e-12, 1 - 1e-12))
 
     def loss(fit: np.ndarray) -> float:
         logits = fit[0] * log_odds + fit[1]
@@ -103,37 +105,39 @@ def _best(heads: list[_Head], last: _Head, price: float) -> Thresholds:
     """Backward induction, repeated so that each head is fitted on the rows that reach it."""
     limits = np.zeros(len(heads))  # at zero, a head is not read
     for _ in range(_ROUNDS):
-        stops = [head.doubt < limit for head, limit in zip(heads, limits, strict=True)]
+        stops = [head.uncertainty < limit for head, limit in zip(heads, limits, strict=True)]
         onward = last.arriving + last.reading
         for index, head in reversed(list(enumerate(heads))):
             reaches = ~np.any([np.zeros_like(stops[0]), *stops[:index]], axis=0)
             stopping = head.arriving + price * head.risk
             gains = (onward - stopping)[reaches]
-            limits[index] = _limit(head.doubt[reaches], gains, head.reading[reaches].sum())
+            limits[index] = _limit(head.uncertainty[reaches], gains, head.reading[reaches].sum())
             if limits[index]:
-                onward = head.reading + np.where(head.doubt < limits[index], stopping, onward)
+                onward = head.reading + np.where(head.uncertainty < limits[index], stopping, onward)
     return _policy(heads, limits, last)
 
 
 def _policy(heads: list[_Head], limits: np.ndarray, last: _Head) -> Thresholds:
-    doubts, weights = dict[str, float](), dict[str, float]()
+    thresholds, weights = dict[str, float](), dict[str, float]()
     for head, limit in zip([*heads, last], [*limits, np.inf], strict=True):
         if limit and head.front_weight:
             weights[head.step.name] = head.front_weight
-            doubts.setdefault(heads[0].step.name, 0.0)  # read, even if no row stops there
+            thresholds.setdefault(heads[0].step.name, 0.0)  # read, even if no row stops there
         if limit == np.inf:
             break
         if limit:
-            doubts[head.step.name] = limit
-    return Thresholds(doubts=doubts, last=head.step.name, front_weights=weights)
+            thresholds[head.step.name] = limit
+    return Thresholds(thresholds=thresholds, last=head.step.name, front_weights=weights)
 
 
-def _limit(doubt: np.ndarray, gains: np.ndarray, cost_of_reading: float) -> float:
-    """The doubt under which stopping gains most; zero if that does not repay the reading."""
-    order = np.argsort(doubt)
+def _limit(uncertainty: np.ndarray, gains: np.ndarray, cost_of_reading: float) -> float:
+    """The uncertainty under which stopping gains most; zero if that does not repay the reading."""
+    order = np.argsort(uncertainty)
     totals = gains[order].cumsum()
-    ends = np.flatnonzero(np.diff(doubt[order], append=np.inf))  # rows of one doubt go together
+    ends = np.flatnonzero(
+        np.diff(uncertainty[order], append=np.inf)
+    )  # rows of one uncertainty go together
     if not len(ends) or totals[ends].max() <= cost_of_reading:
         return 0.0
     best = ends[totals[ends].argmax()]
-    return np.inf if best == len(order) - 1 else float(doubt[order[best : best + 2]].mean())
+    return np.inf if best == len(order) - 1 else float(uncertainty[order[best : best + 2]].mean())

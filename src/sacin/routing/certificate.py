@@ -9,8 +9,8 @@ import numpy as np
 from scipy import stats
 
 from sacin.errors import SacinError
-from sacin.routing.calibration import Point, Promise, check_recall_labels
-from sacin.routing.marks import differ, fixed_and_broken, marks, memberships
+from sacin.routing.calibration import Guarantee, Point, check_recall_labels
+from sacin.routing.correctness import differ, fixed_and_broken, memberships, row_scores
 from sacin.routing.policies import Policy, full_depth
 from sacin.routing.recording import Recording
 
@@ -39,12 +39,12 @@ def rows_needed(measure: str, budget: float, confidence: float) -> int:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CalibrationSet:
     """Rows that had no part in training, or in choosing and ordering the candidates."""
 
     recording: Recording
     labels: Sequence[str]
-    truth: np.ndarray | None  # as `marks` takes it
+    truth: np.ndarray | None  # as `row_scores` takes it
 
     def has(self, classes: np.ndarray | None, label: str) -> np.ndarray:
         if classes is None:
@@ -53,52 +53,59 @@ class Evidence:
         return memberships(classes, len(self.labels))[:, self.labels.index(label)]
 
 
-def certify(ordered: Sequence[Policy], evidence: Evidence, promise: Promise) -> Point:
+def certify(
+    ordered: Sequence[Policy], calibration_set: CalibrationSet, guarantee: Guarantee
+) -> Point:
     """Testing stops at the first failure, so no correction for the many tests is needed."""
-    recording, safest = evidence.recording, full_depth(evidence.recording.chains)
+    recording, safest = calibration_set.recording, full_depth(calibration_set.recording.submodels)
     reference = recording.reference
-    recall_rows = {label: evidence.has(evidence.truth, label) for label in promise.recall_budget}
+    recall_rows = {
+        label: calibration_set.has(calibration_set.truth, label)
+        for label in guarantee.recall_budget
+    }
 
     def holds(policy: Policy) -> bool:
         classes = recording.replay(policy).classes
-        truth = evidence.truth
+        truth = calibration_set.truth
         p_values = [
             loss_p_value(
-                evidence.has(classes, label)[rows],
-                evidence.has(reference, label)[rows],
-                promise.recall_budget[label],
+                calibration_set.has(classes, label)[rows],
+                calibration_set.has(reference, label)[rows],
+                guarantee.recall_budget[label],
             )
             for label, rows in recall_rows.items()
         ]
-        if truth is None or promise.measure == "disagreement":
-            p_values.append(disagreement_p_value(differ(classes, reference), promise.budget))
+        if truth is None or guarantee.measure == "disagreement":
+            p_values.append(disagreement_p_value(differ(classes, reference), guarantee.budget))
         else:
             p_values.append(
-                loss_p_value(marks(classes, truth), marks(reference, truth), promise.budget)
+                loss_p_value(
+                    row_scores(classes, truth), row_scores(reference, truth), guarantee.budget
+                )
             )
-        return max(p_values) <= 1 - promise.confidence
+        return max(p_values) <= 1 - guarantee.confidence
 
     # With so few rows, a lucky run of fixes could pass a test that is only approximate.
-    shortfall = _too_few_rows(promise, {name: int(r.sum()) for name, r in recall_rows.items()})
+    shortfall = _too_few_rows(guarantee, {name: int(r.sum()) for name, r in recall_rows.items()})
     if not shortfall and not holds(safest):
         shortfall = (
-            f"even that is not certified against {promise.baseline} on {promise.rows:,} rows. Give "
-            "more texts, or raise export.min_agreement or calibrate.budget"
+            f"even that is not certified against {guarantee.baseline} on {guarantee.rows:,} "
+            "rows. Give more texts, or raise export.min_agreement or calibrate.budget"
         )
     passed = [] if shortfall else list(takewhile(holds, ordered))
-    # All that passed keep the promise together, so choosing among them costs nothing.
+    # All that passed keep the guarantee together, so choosing among them costs nothing.
     policy = min([safest, *passed], key=lambda p: recording.flops(p, recording.replay(p)).sum())
     if policy == safest and not shortfall:
-        shortfall = f"nothing cheaper passed on {promise.rows:,} calibration rows"
-    return Point(policy=policy, promise=promise.model_copy(update={"shortfall": shortfall}))
+        shortfall = f"nothing cheaper passed on {guarantee.rows:,} calibration rows"
+    return Point(policy=policy, guarantee=guarantee.model_copy(update={"shortfall": shortfall}))
 
 
-def _too_few_rows(promise: Promise, class_rows: Mapping[str, int]) -> str | None:
-    needed = rows_needed(promise.measure, promise.budget, promise.confidence)
-    if promise.rows < needed:
-        return f"its budget needs at least {needed:,} calibration rows, and has {promise.rows:,}"
-    for label, budget in promise.recall_budget.items():
-        if class_rows[label] < (needed := rows_needed("accuracy", budget, promise.confidence)):
+def _too_few_rows(guarantee: Guarantee, class_rows: Mapping[str, int]) -> str | None:
+    needed = rows_needed(guarantee.measure, guarantee.budget, guarantee.confidence)
+    if guarantee.rows < needed:
+        return f"its budget needs at least {needed:,} calibration rows, and has {guarantee.rows:,}"
+    for label, budget in guarantee.recall_budget.items():
+        if class_rows[label] < (needed := rows_needed("accuracy", budget, guarantee.confidence)):
             return (
                 f"the recall budget of '{label}' needs at least {needed:,} calibration rows of "
                 f"that class, and has {class_rows[label]:,}"

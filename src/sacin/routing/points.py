@@ -3,10 +3,10 @@
 import logging
 
 from sacin.config import CalibrateSettings
-from sacin.routing.calibration import Point, Promise, fit_paper_point
+from sacin.routing.calibration import Guarantee, Point, fit_paper_point
 from sacin.routing.candidates import candidates
-from sacin.routing.certificate import Evidence, certify
-from sacin.routing.marks import marks
+from sacin.routing.certificate import CalibrationSet, certify
+from sacin.routing.correctness import row_scores
 from sacin.routing.policies import SampleAdaptive, full_depth
 from sacin.routing.recording import ORIGINAL, Recording
 
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 def fit_points(
     selection: Recording | None,
-    calibration: Evidence,
+    calibration: CalibrationSet,
     settings: CalibrateSettings,
     rule: str,
     adaptive: bool,
@@ -23,7 +23,7 @@ def fit_points(
 ) -> dict[str, Point]:
     """`trusted_enhancer` is an earlier verdict, which stands if these rows have no labels."""
     recording = calibration.recording
-    promise = Promise(
+    guarantee = Guarantee(
         measure="disagreement" if calibration.truth is None else settings.measure,
         rows=recording.shape[0],
         baseline="the original" if ORIGINAL in recording.arrays else "full",
@@ -32,8 +32,8 @@ def fit_points(
     paper = fit_paper_point(recording, settings, rule, adaptive)
     points = {
         "paper": _with_enhancer_judged(paper, calibration, trusted_enhancer) if adaptive else paper,
-        "fast": certify(candidates(selection) if selection else [], calibration, promise),
-        "full": Point(policy=full_depth(recording.chains)),
+        "fast": certify(candidates(selection) if selection else [], calibration, guarantee),
+        "full": Point(policy=full_depth(recording.submodels)),
     }
     for name, point in points.items():
         outcome = recording.replay(point.policy)
@@ -41,18 +41,20 @@ def fit_points(
         points[name] = point.model_copy(update={"shares": shares})
         for warning in point.warnings:
             log.warning("point %s: %s", name, warning)
-        if point.promise:
-            log.info("%s", point.promise.in_words())
+        if point.guarantee:
+            log.info("%s", point.guarantee.in_words())
     return points
 
 
-def _with_enhancer_judged(paper: Point, calibration: Evidence, trusted: bool) -> Point:
+def _with_enhancer_judged(paper: Point, calibration: CalibrationSet, trusted: bool) -> Point:
     """An enhancer that saw few batches may have learned only a bias, and the wrong one."""
     if not isinstance(paper.policy, SampleAdaptive):
         return paper
     if (truth := calibration.truth) is not None:
         outcome = calibration.recording.replay(paper.policy)
-        gains = marks(outcome.classes, truth) - marks(calibration.recording.reference, truth)
+        gains = row_scores(outcome.classes, truth) - row_scores(
+            calibration.recording.reference, truth
+        )
         trusted = bool(gains[outcome.routes == "enhanced"].sum() >= 0)
     policy = paper.policy.model_copy(update={"trusts_enhancer": trusted})
     return paper.model_copy(update={"policy": policy})

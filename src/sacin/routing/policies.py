@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, Field
 
-from sacin.routing.ladder import FRONT_ROUTES, Answer, Chain, Route, Step
+from sacin.routing.cascade import FRONT_ROUTES, Answer, Route, Step, Submodel
 from sacin.routing.rules import RULES, ExitRule, exit_rule
 from sacin.routing.scores import chance_of_others, log_enhance_score
+from sacin.stored import STORED, stored_as
 
 
 def _known(rule: str) -> str:
@@ -32,7 +33,7 @@ class _Policy(BaseModel, frozen=True):
         return 0.0
 
     def test(self, answers: Sequence[Answer]) -> Test | None:
-        """For the rows still running, given each answer read on this chain. At None, all stop."""
+        """Score the running rows from the answers read so far. None means that all stop."""
         return None
 
     def stops(self, answers: Sequence[Answer]) -> np.ndarray:
@@ -54,9 +55,9 @@ class FullDepth(_Policy, frozen=True):
         return step.route == self.route and step.head is not None
 
 
-def full_depth(chains: Sequence[Chain]) -> FullDepth:
-    """Of the last chain: the backbone, or a tiny model that stands alone."""
-    return FullDepth(route=chains[-1].last_step.route)
+def full_depth(submodels: Sequence[Submodel]) -> FullDepth:
+    """Of the last submodel: the backbone, or a tiny model that stands alone."""
+    return FullDepth(route=submodels[-1].last_step.route)
 
 
 class StopAt(_Policy, frozen=True):
@@ -70,10 +71,12 @@ class StopAt(_Policy, frozen=True):
 
 
 class Thresholds(_Policy, frozen=True):
-    """Each step in `doubts` has a threshold of its own, and every row stops at `last`."""
+    """Each step in `thresholds` has a threshold of its own, and every row stops at `last`."""
+
+    model_config = STORED
 
     rule: Literal["thresholds"] = "thresholds"
-    doubts: dict[str, float]  # on one minus the top probability
+    thresholds: dict[str, float] = stored_as("doubts")  # on one minus the top probability
     last: str
     front_weights: dict[str, float] = {}
 
@@ -81,10 +84,10 @@ class Thresholds(_Policy, frozen=True):
         return self.front_weights.get(step.name, 0.0)
 
     def reads(self, step: Step) -> bool:
-        return step.name in self.doubts or step.name == self.last
+        return step.name in self.thresholds or step.name == self.last
 
     def test(self, answers: Sequence[Answer]) -> Test | None:
-        if (threshold := self.doubts.get(answers[-1].step.name)) is None:
+        if (threshold := self.thresholds.get(answers[-1].step.name)) is None:
             return None
         return Test("doubt", chance_of_others(answers[-1].log_probs), threshold)
 
@@ -118,7 +121,9 @@ class SampleAdaptive(_Policy, frozen=True):
         if route in FRONT_ROUTES:
             return Test("doubt", chance_of_others(latest), self.front_thresholds[route])
         if route == "exit":
-            return Test(f"{self.exit_rule} rule", self.exits.doubt(answers), self.exit_threshold)
+            return Test(
+                f"{self.exit_rule} rule", self.exits.uncertainty(answers), self.exit_threshold
+            )
         if route == "enhanced":  # β is the median of the learned depth distribution
             return Test("chance of halting", _chance_of_halting(answers), 0.5, stops_under=False)
         if self.enhance_threshold is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Backend(Protocol):
-    """Runs the parts of one chain. Its arrays stay on its device, and index like NumPy's."""
+    """Runs the parts of one submodel. Its arrays stay on its device, and index like NumPy's."""
 
     workers: int  # batches to run at once
     batch_tokens: int  # the best size for one call, padding included

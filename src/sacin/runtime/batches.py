@@ -1,11 +1,11 @@
-"""Rows on their way up a chain: pooled, so that a layer's calls stay full as rows leave."""
+"""Rows on their way up a submodel: pooled, so that a layer's calls stay full as rows leave."""
 
 from typing import Any
 
 import numpy as np
 
-from sacin.routing.climb import HeadOutput
-from sacin.routing.ladder import Chain, Step
+from sacin.routing.cascade import Step, Submodel
+from sacin.routing.inference import HeadOutput
 from sacin.routing.scores import as_choices
 from sacin.runtime.backend import Backend
 from sacin.runtime.tokens import Tokens
@@ -17,13 +17,23 @@ class LiveBatch:
     """Holds a hidden state from its first step on, and shrinks it as rows leave."""
 
     def __init__(
-        self, chain: Chain, backend: Backend, tokens: Tokens, members: np.ndarray, rows: np.ndarray
+        self,
+        submodel: Submodel,
+        backend: Backend,
+        tokens: Tokens,
+        members: np.ndarray,
+        rows: np.ndarray,
     ) -> None:
         """`members` index `tokens`, longest first; `rows` are their places in the whole input."""
         self.rows = rows
         self.lengths = tokens.lengths[members]
         self.truncated = tokens.truncated[members]
-        self._chain, self._backend, self._tokens, self._members = chain, backend, tokens, members
+        self._submodel, self._backend, self._tokens, self._members = (
+            submodel,
+            backend,
+            tokens,
+            members,
+        )
         self._hidden: Any = None
         self._mask: Any = None
 
@@ -32,9 +42,9 @@ class LiveBatch:
         if self._hidden is None:
             padded = [array for array in self._tokens.padded(self._members) if array is not None]
             ids, segments, self._mask, *words = map(backend.to_device, padded)
-            (self._hidden,) = backend.run(self._chain.embeddings.name, ids, segments, *words)
+            (self._hidden,) = backend.run(self._submodel.embeddings.name, ids, segments, *words)
         # A tiny model's block changes the state's shape, so it cannot work on a slice.
-        if len(self.rows) == 1 or self._chain.is_tiny:
+        if len(self.rows) == 1 or self._submodel.is_tiny:
             (self._hidden,) = backend.run(block, self._hidden, self._mask)
             return
         for rows in calls_for(self.lengths, backend.batch_tokens):
@@ -45,7 +55,7 @@ class LiveBatch:
         assert step.head is not None
         outputs = self._backend.run(step.head.name, self._hidden, self._mask)
         logits, *scalar = map(self._backend.to_host, outputs)
-        return as_choices(logits, self._chain.multi_label), scalar[0] if scalar else None
+        return as_choices(logits, self._submodel.multi_label), scalar[0] if scalar else None
 
     def keep(self, running: np.ndarray) -> None:
         self.rows, self.lengths = self.rows[running], self.lengths[running]

@@ -12,7 +12,7 @@ import numpy as np
 from sacin.config import BackendName, Settings
 from sacin.errors import SacinError, require_extra
 from sacin.hardware import usable_cpus
-from sacin.routing.ladder import Chain
+from sacin.routing.cascade import Submodel
 from sacin.runtime.addresses import model_folder
 from sacin.runtime.backend import Backend
 from sacin.runtime.hashing import Hasher
@@ -91,8 +91,8 @@ class Classifier:
         policy, labels = self.manifest.points[self.point_name(point)].policy, self.manifest.labels
         checked = (self.checked(text, row) for row, text in enumerate(texts))
         for window in growing_windows(checked, rows):
-            witness = Explanations(len(window), labels, policy) if explain else None
-            yield predictions(self.scheduler.route(window, policy, witness), labels, witness)
+            callback = Explanations(len(window), labels, policy) if explain else None
+            yield predictions(self.scheduler.route(window, policy, callback), labels, callback)
 
 
 def growing_windows(items: Iterator[Item], rows: int = 1) -> Iterator[list[Item]]:
@@ -127,7 +127,9 @@ def load(
             manifest.calibrated_on,
             backend,
         )
-    scheduler = open_ladder(folder, manifest.chains, len(manifest.labels), threads, backend, device)
+    scheduler = open_cascade(
+        folder, manifest.submodels, len(manifest.labels), threads, backend, device
+    )
     return Classifier(manifest, scheduler)
 
 
@@ -144,9 +146,9 @@ def load_to_serve(model: str | Path, settings: Settings) -> Classifier:
     return load(model, threads=settings.threads, device=device, backend=backend)
 
 
-def open_ladder(
+def open_cascade(
     folder: Path,
-    chains: Sequence[Chain],
+    submodels: Sequence[Submodel],
     classes: int,
     threads: int | None,
     backend: BackendName,
@@ -155,23 +157,30 @@ def open_ladder(
 ) -> Scheduler:
     threads = threads or usable_cpus()
     os.environ.setdefault("RAYON_NUM_THREADS", str(threads))  # the tokenizer's only switch
-    engines = {c.name: _engine(folder / c.name, c, backend, device, threads, half) for c in chains}
-    return Scheduler(chains, engines, classes)
+    engines = {
+        c.name: _engine(folder / c.name, c, backend, device, threads, half) for c in submodels
+    }
+    return Scheduler(submodels, engines, classes)
 
 
 def _engine(
-    folder: Path, chain: Chain, name: BackendName, device: str, threads: int, half: bool | None
+    folder: Path,
+    submodel: Submodel,
+    name: BackendName,
+    device: str,
+    threads: int,
+    half: bool | None,
 ) -> Engine:
     backend: Backend
     try:
         if name == "onnx":
-            backend = OnnxBackend(folder, chain, threads)
+            backend = OnnxBackend(folder, submodel, threads)
         else:
             require_extra("torch", "The torch back end")
             from sacin.runtime.torch_backend import TorchBackend
 
-            backend = TorchBackend(folder, chain, device, threads, half)
-        reader = NgramHasher if chain.is_bag else Hasher if chain.is_tiny else Subwords
+            backend = TorchBackend(folder, submodel, device, threads, half)
+        reader = NgramHasher if submodel.is_ngrams else Hasher if submodel.is_tiny else Subwords
         return Engine(reader.load(folder), backend)
     except SacinError:
         raise

@@ -9,9 +9,10 @@ from sacin.config import BackendName, Settings
 from sacin.errors import SacinError, first_problem
 from sacin.files import read_json, write_json
 from sacin.routing.calibration import Point
-from sacin.routing.ladder import Chain
+from sacin.routing.cascade import Submodel
 from sacin.routing.policies import FullDepth
 from sacin.shape import Shape
+from sacin.stored import STORED, stored_as
 
 FORMAT_VERSION = 4
 FILE_NAME = "model.json"
@@ -19,13 +20,15 @@ _SETTINGS = {"method", "seed", "backend", "data", "model", "train", "export", "c
 
 
 class Manifest(BaseModel, frozen=True):
+    model_config = STORED
+
     format_version: int = FORMAT_VERSION
     labels: list[str]
     text_columns: list[str]
     joins_text: bool = False  # otherwise two columns are a pair
     label_columns: list[str] = []
-    keeps_checkpoint: bool = False  # promises are then against it in fp32, and not against `full`
-    chains: tuple[Chain, ...]
+    keeps_checkpoint: bool = False  # guarantees are then against it in fp32, and not against `full`
+    submodels: tuple[Submodel, ...] = stored_as("chains")
     points: dict[str, Point] = {"full": Point(policy=FullDepth())}
     default_point: str = "full"
     calibrated_on: BackendName | None = None
@@ -37,7 +40,7 @@ class Manifest(BaseModel, frozen=True):
 
     @property
     def multi_label(self) -> bool:
-        return self.chains[-1].multi_label
+        return self.submodels[-1].multi_label
 
     def calibrated(
         self, points: dict[str, Point], settings: Settings, origin: dict[str, Any]

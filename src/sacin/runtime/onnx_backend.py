@@ -8,17 +8,17 @@ import numpy as np
 import onnxruntime as ort
 
 from sacin.nn.packing import PACKED_FILE
-from sacin.routing.ladder import Chain
+from sacin.routing.cascade import Submodel
 
 
 class OnnxBackend:
     """Sessions are single-threaded and workers share them: a thread pool each is far slower."""
 
-    def __init__(self, folder: Path, chain: Chain, threads: int) -> None:
+    def __init__(self, folder: Path, submodel: Submodel, threads: int) -> None:
         self.workers = threads
         # Small enough for the activations to stay in a core's cache.
-        self.batch_tokens = 1536 if chain.is_tiny else 256
-        names = chain.parts
+        self.batch_tokens = 1536 if submodel.is_tiny else 256
+        names = submodel.parts
         packed = (folder / PACKED_FILE).read_bytes() if (folder / PACKED_FILE).exists() else None
         with ThreadPoolExecutor(threads) as pool:
             sessions = pool.map(lambda name: _session(folder / f"{name}.onnx", packed), names)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sacin.routing.climb import Outcome
-from sacin.routing.ladder import Answer
+from sacin.routing.cascade import Answer
+from sacin.routing.inference import Outcome
 from sacin.routing.policies import Policy
 from sacin.routing.scores import least_sure
 

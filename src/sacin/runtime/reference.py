@@ -1,4 +1,4 @@
-"""Recording a model beside what its promises are measured against."""
+"""Recording a model beside what its guarantees are measured against."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from sacin.config import Settings
 from sacin.routing.policies import full_depth
 from sacin.routing.recording import ORIGINAL, Recording
-from sacin.runtime.classifier import Classifier, open_ladder
+from sacin.runtime.classifier import Classifier, open_cascade
 from sacin.runtime.tokens import Text
 
 
@@ -16,8 +16,10 @@ def recorder(
     manifest = classifier.manifest
     if not manifest.keeps_checkpoint:
         return classifier.scheduler.record
-    backbone, classes = manifest.chains[-1:], len(manifest.labels)
-    fp32 = open_ladder(folder, backbone, classes, settings.threads, "torch", settings.device, False)
+    backbone, classes = manifest.submodels[-1:], len(manifest.labels)
+    fp32 = open_cascade(
+        folder, backbone, classes, settings.threads, "torch", settings.device, False
+    )
 
     def record(texts: Sequence[Text]) -> Recording:
         recording = classifier.scheduler.record(texts)

@@ -1,4 +1,4 @@
-"""Runs batches of rows up the ladder, on as many workers as the back end has."""
+"""Runs batches of rows up the cascade, on as many workers as the back end has."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sacin.routing.climb import Outcome, Witness, climb
-from sacin.routing.ladder import Chain
+from sacin.routing.cascade import Submodel
+from sacin.routing.inference import Callback, Outcome, run_cascade
 from sacin.routing.policies import Policy
 from sacin.routing.recording import Recording
 from sacin.runtime.backend import Backend
@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 
 class Engine(NamedTuple):
-    """What runs one chain."""
+    """What runs one submodel."""
 
     reader: Reader
     backend: Backend
@@ -26,39 +26,43 @@ class Engine(NamedTuple):
 
 class Scheduler:
     def __init__(
-        self, chains: Sequence[Chain], engines: Mapping[str, Engine], classes: int
+        self, submodels: Sequence[Submodel], engines: Mapping[str, Engine], classes: int
     ) -> None:
-        self._chains, self._engines, self._classes = chains, engines, classes
+        self._submodels, self._engines, self._classes = submodels, engines, classes
         self._workers = min(engine.backend.workers for engine in engines.values())
 
     def route(
-        self, texts: Sequence[Text], policy: Policy, witness: Witness | None = None
+        self, texts: Sequence[Text], policy: Policy, callback: Callback | None = None
     ) -> Outcome:
-        return climb(
-            self._chains,
+        return run_cascade(
+            self._submodels,
             policy,
-            (len(texts), self._classes, *[2] * self._chains[0].multi_label),
-            lambda chain, rows: self._batches(chain, texts, rows),
+            (len(texts), self._classes, *[2] * self._submodels[0].multi_label),
+            lambda submodel, rows: self._batches(submodel, texts, rows),
             self._run_each,
-            witness,
+            callback,
         )
 
     def record(self, texts: Sequence[Text]) -> Recording:
         """Run every step and every head on every row."""
         arrays = {}
-        for chain in self._chains:
-            batches = self._batches(chain, texts, np.arange(len(texts)))
+        for submodel in self._submodels:
+            batches = self._batches(submodel, texts, np.arange(len(texts)))
             input_order = np.argsort(np.concatenate([batch.rows for batch in batches]))
-            pieces = self._run_each(lambda batch, chain=chain: _record(batch, chain), batches)
+            pieces = self._run_each(
+                lambda batch, submodel=submodel: _record(batch, submodel), batches
+            )
             for name in pieces[0]:
                 arrays[name] = np.concatenate([piece[name] for piece in pieces])[input_order]
-        return Recording(self._chains, arrays)
+        return Recording(self._submodels, arrays)
 
-    def _batches(self, chain: Chain, texts: Sequence[Text], rows: np.ndarray) -> list[LiveBatch]:
-        reader, backend = self._engines[chain.name]
+    def _batches(
+        self, submodel: Submodel, texts: Sequence[Text], rows: np.ndarray
+    ) -> list[LiveBatch]:
+        reader, backend = self._engines[submodel.name]
         tokens = reader([texts[row] for row in rows.tolist()])
-        pools = pools_of(tokens.lengths, backend, rows_leave=len(chain.steps) > 1)
-        return [LiveBatch(chain, backend, tokens, pool, rows[pool]) for pool in pools]
+        pools = pools_of(tokens.lengths, backend, rows_leave=len(submodel.steps) > 1)
+        return [LiveBatch(submodel, backend, tokens, pool, rows[pool]) for pool in pools]
 
     def _run_each(self, work: Callable[..., Result], batches: Iterable[LiveBatch]) -> list[Result]:
         batches = list(batches)
@@ -69,9 +73,12 @@ class Scheduler:
             return list(pool.map(work, batches))
 
 
-def _record(batch: LiveBatch, chain: Chain) -> dict[str, np.ndarray]:
-    arrays = {f"tokens.{chain.name}": batch.lengths, f"truncated.{chain.name}": batch.truncated}
-    for step in chain.steps:
+def _record(batch: LiveBatch, submodel: Submodel) -> dict[str, np.ndarray]:
+    arrays = {
+        f"tokens.{submodel.name}": batch.lengths,
+        f"truncated.{submodel.name}": batch.truncated,
+    }
+    for step in submodel.steps:
         batch.advance(step)
         if step.head is None:
             continue

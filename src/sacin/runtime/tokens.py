@@ -49,7 +49,7 @@ class Tokens:
 
 
 class Reader(Protocol):
-    """A chain's way from raw text to its first part's inputs."""
+    """A submodel's way from raw text to its first part's inputs."""
 
     def __call__(self, texts: Sequence[Text]) -> Tokens: ...
     def save(self, folder: Path) -> None: ...

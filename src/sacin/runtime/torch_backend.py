@@ -8,22 +8,22 @@ import torch
 
 from sacin.nn.devices import prepare_device
 from sacin.nn.saved import load_network
-from sacin.routing.ladder import Chain
+from sacin.routing.cascade import Submodel
 
 
 class TorchBackend:
     workers = 1  # torch spreads each operation over the threads itself
 
     def __init__(
-        self, folder: Path, chain: Chain, device: str, threads: int, half: bool | None = None
+        self, folder: Path, submodel: Submodel, device: str, threads: int, half: bool | None = None
     ) -> None:
         """Unless told otherwise, an encoder runs in half precision on a GPU, and only there."""
         self._device = prepare_device(device, threads)
         on_gpu = self._device.type == "cuda"
-        is_half = (on_gpu if half is None else half) and not chain.is_tiny
+        is_half = (on_gpu if half is None else half) and not submodel.is_tiny
         self._dtype = torch.float16 if is_half else torch.float32
         network = load_network(folder).to(self._device, self._dtype)
-        self._parts = {name: network.part(name) for name in chain.parts}
+        self._parts = {name: network.part(name) for name in submodel.parts}
         self.batch_tokens = 16384 if on_gpu else 1024
 
     @torch.no_grad()

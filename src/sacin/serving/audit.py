@@ -1,4 +1,4 @@
-"""Sends a sample of live texts through `full` as well, to show whether the promise still holds."""
+"""Sends a sample of live texts through `full` too, to check that the guarantee still holds."""
 
 import random
 from collections import deque
@@ -35,8 +35,10 @@ class Audit:
         }
         for name, recent in self._recent.items():
             live.labels(name).set_function(partial(recent_share, recent, True))
-            if (promise := manifest.points[name].promise) and promise.measure == "disagreement":
-                promised.labels(name).set(promise.budget)
+            if (
+                guarantee := manifest.points[name].guarantee
+            ) and guarantee.measure == "disagreement":
+                promised.labels(name).set(guarantee.budget)
 
     def sample(self, point: str, texts: list[Text], answers: list[Prediction]) -> None:
         """The client does not wait for it."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from sacin.routing.ladder import all_steps
+from sacin.routing.cascade import all_steps
 from sacin.runtime.manifest import Manifest
 from sacin.runtime.predictions import Prediction
 
@@ -29,7 +29,7 @@ class Metrics:
         calibrated = gauge("calibrated_route_share", "Of the calibration rows.", by_route)
         self._recent = {name: deque[str](maxlen=RECENT_TEXTS) for name in manifest.points}
         for name, point in manifest.points.items():
-            for route in dict.fromkeys(step.route for step in all_steps(manifest.chains)):
+            for route in dict.fromkeys(step.route for step in all_steps(manifest.submodels)):
                 live.labels(name, route).set_function(
                     partial(recent_share, self._recent[name], route)
                 )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sacin.config import Settings
 from sacin.methods import design_of
-from sacin.routing.certificate import Evidence
+from sacin.routing.certificate import CalibrationSet
 from sacin.routing.points import fit_points
 from sacin.runtime.manifest import Manifest
 from sacin.stages.recorded import load_recorded
@@ -19,7 +19,7 @@ def run(splits: Path, exported: Path, logits: Path, model: Path, settings: Setti
     truth = dataset.classes("calibration") if dataset.label_columns else None
     points = fit_points(
         recordings.get("selection"),
-        Evidence(recordings["calibration"], manifest.labels, truth),
+        CalibrationSet(recordings["calibration"], manifest.labels, truth),
         settings.calibrate,
         design_of(settings).rule,
         settings.model.adaptive,

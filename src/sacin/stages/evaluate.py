@@ -14,7 +14,7 @@ from sacin.reporting.report import render_report
 from sacin.reporting.review import write_review
 from sacin.reporting.statistics import proportion
 from sacin.reporting.timing import measure
-from sacin.routing.certificate import Evidence
+from sacin.routing.certificate import CalibrationSet
 from sacin.runtime.classifier import load_as_configured
 from sacin.stages.recorded import load_recorded
 
@@ -32,7 +32,7 @@ def run(
     settings: Settings,
 ) -> None:
     classifier = load_as_configured(model, settings)
-    manifest, chains = classifier.manifest, classifier.manifest.provenance["chains"]
+    manifest, submodels = classifier.manifest, classifier.manifest.provenance["chains"]
     dataset, recordings = load_recorded(splits, logits, manifest)
     test = ScoredRows(
         recordings["test"],
@@ -44,12 +44,14 @@ def run(
     floor = None if manifest.keeps_checkpoint else pd.read_parquet(profile / "difficulty.parquet")
     if floor is not None:
         correct, difficulty = floor.query("split == 'test'")[["correct", "difficulty"]].to_numpy().T
-        test = replace(test, floor_correct=correct, difficulty=difficulty)
+        test = replace(test, baseline_correct=correct, difficulty=difficulty)
     measured = measure(classifier, dataset.texts("test"), test.recording)
     threads = settings.threads or usable_cpus()
     for figures in measured.values():
         figures["cpu_hours_per_million"] = threads * 1e6 / figures["texts_per_second"] / 3600
-    evidence = Evidence(recordings["calibration"], manifest.labels, dataset.classes("calibration"))
+    calibration_set = CalibrationSet(
+        recordings["calibration"], manifest.labels, dataset.classes("calibration")
+    )
     results = {
         "dataset": dataset.summary["name"],
         "method": manifest.provenance["settings"]["method"],
@@ -64,13 +66,13 @@ def run(
             for name, point in manifest.points.items()
         },
         "budgets": other_budgets(
-            manifest.points["fast"], recordings.get("selection"), evidence, test
+            manifest.points["fast"], recordings.get("selection"), calibration_set, test
         ),
         "floor": None if floor is None else proportion("accuracy", correct),
-        "int8": chains[manifest.chains[-1].name]["int8"],
+        "int8": submodels[manifest.submodels[-1].name]["int8"],
         "chains": {
             name: {key: facts[key] for key in ("parameters", "bytes", "int8")}
-            for name, facts in chains.items()
+            for name, facts in submodels.items()
         },
     }
     write_json(metrics, results)

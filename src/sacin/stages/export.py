@@ -8,7 +8,7 @@ import numpy as np
 from sacin.config import Settings
 from sacin.data.dataset import Dataset
 from sacin.data.trained_on import save_trained_on
-from sacin.export.chain import describe
+from sacin.export.describe import describe
 from sacin.export.exporter import Exporter
 from sacin.files import read_json
 from sacin.nn.saved import load_network
@@ -29,12 +29,12 @@ def run(splits: Path, trained: Path, exported: Path, settings: Settings) -> None
         texts = dataset.texts("selection") + dataset.texts("train")
     rows = np.random.default_rng(0).permutation(len(texts))
     sample = [texts[row] for row in rows[: _MAX_CHECK_ROWS * (2 if keeps_checkpoint else 1)]]
-    chains = []
+    submodels = []
     for name, facts in provenance["chains"].items():
         folder = shutil.copytree(trained / name, exported / name)
         network = load_network(folder, attention="eager")
-        chains.append(describe(network, name, multi_label))
-        exporter = Exporter(exported, chains[-1], network, settings.device, settings.threads)
+        submodels.append(describe(network, name, multi_label))
+        exporter = Exporter(exported, submodels[-1], network, settings.device, settings.threads)
         facts["int8"] = exporter.export(
             sample, settings.export.min_agreement, is_strict=keeps_checkpoint and facts is own
         )
@@ -48,7 +48,7 @@ def run(splits: Path, trained: Path, exported: Path, settings: Settings) -> None
         text_columns=dataset.shape.columns,
         joins_text=dataset.shape.is_joined,
         label_columns=dataset.label_columns,
-        chains=tuple(chains),
-        points={"full": Point(policy=full_depth(chains))},
+        submodels=tuple(submodels),
+        points={"full": Point(policy=full_depth(submodels))},
         provenance=provenance,
     ).save(exported)

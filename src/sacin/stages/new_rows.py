@@ -10,7 +10,7 @@ from sacin.data.splits import text_key
 from sacin.data.trained_on import was_trained_on
 from sacin.errors import SacinError
 from sacin.reporting.metrics import ScoredRows, point_metrics
-from sacin.routing.marks import memberships
+from sacin.routing.correctness import memberships
 from sacin.runtime.addresses import model_folder
 from sacin.runtime.classifier import load_to_serve
 from sacin.runtime.manifest import Manifest
@@ -28,7 +28,7 @@ def read_new_rows(data: str, model: Manifest, settings: DataSettings, needs_labe
 
 
 def evaluate(model: str, data: str, point: str | None, settings: Settings) -> dict[str, Any]:
-    """As `metrics.json`, less the floor and the timing."""
+    """As `metrics.json`, less the TF-IDF baseline and the timing."""
     folder = model_folder(model)
     classifier = load_to_serve(folder, settings)
     manifest, multi_label = classifier.manifest, classifier.manifest.multi_label

@@ -1,4 +1,4 @@
-"""Measure how complex the data is, and settle each chain's encoder and maximum length."""
+"""Measure how complex the data is, and settle each submodel's encoder and maximum length."""
 
 import logging
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sacin.config import Settings
+from sacin.data.baseline import difficulty_by_row
 from sacin.data.dataset import Dataset
-from sacin.data.floor import difficulty_by_row
 from sacin.data.labels import check_known
 from sacin.data.profile import (
     ENGLISH_BACKBONE,
@@ -31,7 +31,7 @@ from sacin.nn.pretrained import (
     load_config,
     load_tokenizer,
 )
-from sacin.routing.marks import memberships
+from sacin.routing.correctness import memberships
 from sacin.runtime.hashing import words_of
 
 log = logging.getLogger(__name__)
@@ -52,13 +52,13 @@ def run(splits: Path, validation: Path, profile: Path, settings: Settings) -> No
     profile.mkdir()
     if keeps_checkpoint:
         own = _checkpoint(settings.model.backbone, dataset)
-        chains = _chains(sample, settings)
-        chains["backbone"] |= own
-        write_json(profile / "profile.json", {"chains": chains})
+        submodels = _submodels(sample, settings)
+        submodels["backbone"] |= own
+        write_json(profile / "profile.json", {"chains": submodels})
         return
     if not dataset.label_columns:
         raise SacinError(f"method {settings.method} needs labels: set data.labels to required")
-    chains = _chains(sample, settings)
+    submodels = _submodels(sample, settings)
     rows = difficulty_by_row(dataset)
     accuracy = rows.groupby("split")["correct"].mean()
     class_rows = memberships(dataset.classes("train"), len(dataset.labels)).sum(0)
@@ -67,7 +67,7 @@ def run(splits: Path, validation: Path, profile: Path, settings: Settings) -> No
     write_json(
         profile / "profile.json",
         {
-            "chains": chains,
+            "chains": submodels,
             "class_rows": dict(zip(dataset.labels, class_rows.tolist(), strict=True)),
             "largest_class_share": class_rows.max() / len(dataset.splits["train"]),
             "hard_share": 1 - accuracy["train"],
@@ -88,24 +88,24 @@ def _checkpoint(name: str, dataset: Dataset) -> Facts:
     return {"labels": labels, "multi_label": multi_label}
 
 
-def _chains(sample: Sample, settings: Settings) -> dict[str, Facts]:
-    design, model, chains = design_of(settings), settings.model, {}
+def _submodels(sample: Sample, settings: Settings) -> dict[str, Facts]:
+    design, model, submodels = design_of(settings), settings.model, {}
     if design.tiny != "none":
         lengths = np.array([sum(len(words_of(text)) for text in row) for row in sample])
-        chains["tiny"] = _fitted(design.tiny, lengths, _MAX_WORDS, model.max_length)
+        submodels["tiny"] = _fitted(design.tiny, lengths, _MAX_WORDS, model.max_length)
     if not design.trains_backbone:
-        return chains
+        return submodels
     name = choose_backbone(sample) if model.backbone == "auto" else model.backbone
     if design.exit_heads != "none" and design.recipe != "dual_loss" and _depth(name) < 2:
         raise SacinError(f"{name} has one layer, so train.recipe {design.recipe} has no inner head")
     if design.small != "none":
-        chains["small"] = _encoder(*_small(design.small, name, sample), sample, model.max_length)
+        submodels["small"] = _encoder(*_small(design.small, name, sample), sample, model.max_length)
     # A checkpoint that read less of a text than it can would be another model.
     is_whole = design.keeps_checkpoint and model.max_length == "auto"
     length = (
         family_of(config := load_config(name)).max_tokens(config) if is_whole else model.max_length
     )
-    return chains | {"backbone": _encoder(name, None, sample, length)}
+    return submodels | {"backbone": _encoder(name, None, sample, length)}
 
 
 def _small(setting: str, backbone: str, sample: Sample) -> tuple[str, int | None]:

@@ -14,7 +14,7 @@ from sacin.files import read_json, write_json
 from sacin.reporting import tracking
 from sacin.reporting.gate import Challenger
 from sacin.reporting.registry import promote
-from sacin.routing.marks import marks
+from sacin.routing.correctness import row_scores
 from sacin.routing.recording import Recording
 from sacin.runtime.manifest import Manifest
 from sacin.stages.recorded import load_recorded
@@ -64,7 +64,7 @@ def _challenger(
         results,
         dataset.texts("test"),
         truth=np.array(dataset.splits["test"]["label"].tolist()),
-        marks=marks(classes, dataset.classes("test")),
+        row_scores=row_scores(classes, dataset.classes("test")),
         in_train=dataset.occurs_in_train("test"),
     )
 

@@ -16,7 +16,7 @@ from sacin.errors import SacinError
 from sacin.files import staged
 from sacin.methods import check_method, design_of
 from sacin.params import changed
-from sacin.routing.certificate import Evidence
+from sacin.routing.certificate import CalibrationSet
 from sacin.routing.points import fit_points
 from sacin.runtime.addresses import model_folder
 from sacin.runtime.classifier import load_as_configured
@@ -54,7 +54,7 @@ def recalibrate(model: str, data: str, out: Path, given: Settings) -> None:
     record = recorder(load_as_configured(source, settings), source, settings)
     points = fit_points(
         record(texts_of(selection)) if len(selection) else None,
-        Evidence(record(texts_of(calibration)), manifest.labels, truth),
+        CalibrationSet(record(texts_of(calibration)), manifest.labels, truth),
         settings.calibrate,
         design_of(settings).rule,
         settings.model.adaptive,
@@ -104,6 +104,6 @@ def _classes(rows: pd.DataFrame, manifest: Manifest) -> np.ndarray | None:
         )
         return None
     cells, labels = rows["label"].tolist(), manifest.labels
-    # Every point gets such a row wrong, so it would only make the promise look easier to keep.
+    # Every point gets such a row wrong, so it would only make the guarantee look easier to keep.
     check_known(distinct_labels(cells, manifest.multi_label), labels)
     return encode(cells, labels, manifest.multi_label)

@@ -11,7 +11,7 @@ from sacin.runtime.manifest import Manifest
 def load_recorded(
     splits: Path, logits: Path, manifest: Manifest
 ) -> tuple[Dataset, dict[str, Recording]]:
-    dataset, recordings = Dataset.load(splits), load_recordings(logits, manifest.chains)
+    dataset, recordings = Dataset.load(splits), load_recordings(logits, manifest.submodels)
     if manifest.keeps_checkpoint:
         answers = {split: recording.reference for split, recording in recordings.items()}
         dataset = dataset.for_checkpoint(manifest.labels, manifest.multi_label, answers)

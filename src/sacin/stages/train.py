@@ -1,4 +1,4 @@
-"""Train each chain of the method: the backbone, and the models in front of it or in its place."""
+"""Train each submodel that the method asks for."""
 
 from functools import partial
 from importlib.metadata import version
@@ -14,11 +14,11 @@ from sacin.methods import design_of
 from sacin.nn.devices import prepare_device
 from sacin.nn.saved import save_network
 from sacin.training.accelerating import accelerated
-from sacin.training.chains import ChainTrainer, Trained
 from sacin.training.fingerprint import code_hash
 from sacin.training.launch import launch, process_count
 from sacin.training.loop import make_accelerator
 from sacin.training.phases import Phases
+from sacin.training.submodels import SubmodelTrainer, Trained
 
 
 def run(
@@ -43,11 +43,13 @@ def _train(
     threads = max(1, (settings.threads or usable_cpus()) // processes)
     accelerator = make_accelerator(settings.device, threads, settings.train.mixed_precision)
     phases = Phases(accelerator, settings.seed, checkpoints)
-    chains = _chains(ChainTrainer(dataset, design_of(settings), settings, phases), sources, profile)
+    submodels = _submodels(
+        SubmodelTrainer(dataset, design_of(settings), settings, phases), sources, profile
+    )
     if not accelerator.is_main_process:
         return
 
-    for name, (network, reader, packed) in chains.items():
+    for name, (network, reader, packed) in submodels.items():
         (trained / name).mkdir(parents=True)
         save_network(network, trained / name, packed)
         reader.save(trained / name)
@@ -56,7 +58,7 @@ def _train(
         trained / "provenance.json",
         {
             "data": {key: dataset.summary[key] for key in ("name", "sha256", "splits")},
-            "chains": {name: sources[name] for name in chains},
+            "chains": {name: sources[name] for name in submodels},
             "code": {"training_sha256": code_hash()}
             | {package: version(package) for package in ("sacin", "torch", "transformers")},
         },
@@ -64,19 +66,21 @@ def _train(
     phases.discard_copies()
 
 
-def _chains(trainer: ChainTrainer, sources: dict[str, dict], profile: Path) -> dict[str, Trained]:
+def _submodels(
+    trainer: SubmodelTrainer, sources: dict[str, dict], profile: Path
+) -> dict[str, Trained]:
     """Cheapest first."""
-    design, chains = trainer.design, {}
+    design, submodels = trainer.design, {}
     if design.keeps_checkpoint:
         return accelerated(trainer, sources)
     backbone = trainer.backbone(sources["backbone"]) if design.trains_backbone else None
     if design.tiny == "ngrams":
-        chains["tiny"] = trainer.bag(sources["tiny"])
+        submodels["tiny"] = trainer.ngrams(sources["tiny"])
     elif design.tiny != "none":
-        chains["tiny"] = trainer.tiny(sources["tiny"], backbone if design.distil else None)
+        submodels["tiny"] = trainer.tiny(sources["tiny"], backbone if design.distil else None)
     if "small" in sources:
         rows = pd.read_parquet(profile / "difficulty.parquet").query("split == 'train'")
-        chains["small"] = trainer.small(sources["small"], is_hard=rows["correct"].to_numpy() < 1)
+        submodels["small"] = trainer.small(sources["small"], is_hard=rows["correct"].to_numpy() < 1)
     if backbone and design.serves_backbone:
-        chains["backbone"] = backbone
-    return chains
+        submodels["backbone"] = backbone
+    return submodels

@@ -1,4 +1,4 @@
-"""The chains of the method `accelerate`: a checkpoint as it is, and what is distilled from it."""
+"""The submodels of `accelerate`: a checkpoint as it is, and what is distilled from it."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,13 +10,13 @@ from sacin.nn.network import Network
 from sacin.nn.pretrained import load_classifier
 from sacin.routing.scores import as_choices
 from sacin.training.batches import Examples
-from sacin.training.chains import ChainTrainer, Trained, bag_of, subwords_of
 from sacin.training.recipes.one_pass import OnePass
+from sacin.training.submodels import SubmodelTrainer, Trained, ngram_model, subwords_of
 
-_SHARPNESS_SHARE = 0.1  # of the rows: held out from the bag, to fit its temperature
+_TEMPERATURE_SHARE = 0.1  # of the rows: held out from the n-gram model, to fit its temperature
 
 
-def accelerated(trainer: ChainTrainer, sources: dict[str, Any]) -> dict[str, Trained]:
+def accelerated(trainer: SubmodelTrainer, sources: dict[str, Any]) -> dict[str, Trained]:
     """Cheapest first. No label of the data is used."""
     source, settings, phases = sources["backbone"], trainer.settings, trainer.phases
     blueprint = Blueprint(
@@ -38,10 +38,10 @@ def accelerated(trainer: ChainTrainer, sources: dict[str, Any]) -> dict[str, Tra
     recipe.settle_epochs(len(texts))
     phases.fit("heads", recipe, replace(rows, classes=classes), replace(rows, classes=classes[:0]))
 
-    chains = {}
+    submodels = {}
     if "tiny" in sources:
         order = np.random.default_rng(0).permutation(numbers)
-        held, taught = np.split(order, [min(1000, int(_SHARPNESS_SHARE * len(texts)))])
-        lessons = [([texts[row] for row in part], classes[part]) for part in (taught, held)]
-        chains["tiny"] = bag_of(sources["tiny"], blueprint.classes, *lessons)
-    return chains | {"backbone": Trained(network, reader, packed=False)}
+        held, taught = np.split(order, [min(1000, int(_TEMPERATURE_SHARE * len(texts)))])
+        teacher_logits = [([texts[row] for row in part], classes[part]) for part in (taught, held)]
+        submodels["tiny"] = ngram_model(sources["tiny"], blueprint.classes, *teacher_logits)
+    return submodels | {"backbone": Trained(network, reader, packed=False)}

@@ -17,7 +17,7 @@ class TrainingBatch(NamedTuple):
     ids: Tensor
     segments: Tensor
     mask: Tensor
-    classes: Tensor  # as `routing.marks` takes them, with -1 for an unlabelled row
+    classes: Tensor  # as `routing.correctness` takes them, with -1 for an unlabelled row
     targets: Tensor | None = None
     words: Tensor | None = None
 

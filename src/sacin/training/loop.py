@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from sacin.errors import SacinError
 from sacin.nn.devices import prepare_device
-from sacin.routing.marks import marks
+from sacin.routing.correctness import row_scores
 from sacin.routing.scores import as_choices
 from sacin.training.batches import Examples, TrainingBatch, epoch_batches
 from sacin.training.checkpoint import Checkpoint, TrainingState
@@ -105,7 +105,7 @@ class Trainer:
     def _accuracy(self, examples: Examples) -> float:
         logits = logits_of(self._state.recipe, examples, self._accelerator)
         guesses = as_choices(logits, examples.classes.ndim == 2).argmax(-1)
-        return marks(guesses, examples.classes).mean()
+        return row_scores(guesses, examples.classes).mean()
 
     def _own_rows(self, rows: np.ndarray) -> np.ndarray:
         """This process's part of a batch. One with too few rows for all repeats some."""

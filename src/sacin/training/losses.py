@@ -12,7 +12,7 @@ def as_choices(logits: Tensor, classes: Tensor) -> Tensor:
 
 
 def least_sure(logits: Tensor, classes: Tensor) -> Tensor:
-    """The logits of each row's most doubtful choice."""
+    """The logits of each row's most uncertain choice."""
     choices = as_choices(logits, classes)
     return choices[torch.arange(len(choices)), choices.softmax(-1).amax(-1).argmin(-1)]
 

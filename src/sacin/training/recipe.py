@@ -38,7 +38,7 @@ class Recipe(nn.Module, ABC):
 
     @abstractmethod
     def logits(self, batch: TrainingBatch) -> Tensor:
-        """The answer that is scored on the selection split after each epoch."""
+        """The answer that is scored on the validation split after each epoch."""
 
     def memory(self) -> dict[str, Tensor]:
         """State that a checkpoint needs beside the trained parameters."""

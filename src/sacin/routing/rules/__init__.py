@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from sacin.routing.ladder import Answer
+from sacin.routing.cascade import Answer
 
 RULES = [module.name for module in pkgutil.iter_modules(__path__)]
 
@@ -23,7 +23,7 @@ class ExitRule(ABC):
     needs_exit_unit: ClassVar[bool] = False
 
     @abstractmethod
-    def doubt(self, answers: Sequence[Answer]) -> np.ndarray:
+    def uncertainty(self, answers: Sequence[Answer]) -> np.ndarray:
         """For each row, zero or more. The row exits when this is under the threshold."""
 
     def verdict(self, answers: Sequence[Answer]) -> np.ndarray:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sacin.routing.ladder import Answer
+from sacin.routing.cascade import Answer
 from sacin.routing.rules import ExitRule
 from sacin.routing.scores import normalised_entropy
 
 
 class Rule(ExitRule):
-    def doubt(self, answers: Sequence[Answer]) -> np.ndarray:
+    def uncertainty(self, answers: Sequence[Answer]) -> np.ndarray:
         return normalised_entropy(answers[-1].log_probs)

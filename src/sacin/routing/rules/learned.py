@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sacin.routing.ladder import Answer
+from sacin.routing.cascade import Answer
 from sacin.routing.rules import ExitRule
 
 
 class Rule(ExitRule):
     needs_exit_unit = True
 
-    def doubt(self, answers: Sequence[Answer]) -> np.ndarray:
+    def uncertainty(self, answers: Sequence[Answer]) -> np.ndarray:
         log_odds_right = np.asarray(answers[-1].scalar, float)
         return np.exp(-np.logaddexp(0, log_odds_right))

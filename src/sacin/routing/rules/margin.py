@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sacin.routing.ladder import Answer
+from sacin.routing.cascade import Answer
 from sacin.routing.rules import ExitRule
 from sacin.routing.scores import chance_of_others, least_sure
 
 
 class Rule(ExitRule):
-    def doubt(self, answers: Sequence[Answer]) -> np.ndarray:
+    def uncertainty(self, answers: Sequence[Answer]) -> np.ndarray:
         log_probs = least_sure(answers[-1].log_probs)
         runner_up = np.exp(np.partition(log_probs, -2)[:, -2])
         return chance_of_others(log_probs) + runner_up

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sacin.routing.ladder import Answer
-from sacin.routing.marks import differ
+from sacin.routing.cascade import Answer
+from sacin.routing.correctness import differ
 from sacin.routing.rules import ExitRule
 from sacin.routing.scores import least_sure
 
 
 class Rule(ExitRule):
-    def doubt(self, answers: Sequence[Answer]) -> np.ndarray:
+    def uncertainty(self, answers: Sequence[Answer]) -> np.ndarray:
         """1 / (that count + the top probability), so a threshold of 1/k is a patience of k.
 
         The probability only breaks ties, without which most share targets would be out of reach.

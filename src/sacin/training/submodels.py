@@ -1,4 +1,4 @@
-"""The phases that make each chain of a design."""
+"""The phases that make each submodel of a design."""
 
 import copy
 from contextlib import ExitStack
@@ -13,7 +13,7 @@ from transformers import PreTrainedModel
 from sacin.config import Settings
 from sacin.data.dataset import Dataset
 from sacin.methods import Design
-from sacin.nn.blueprint import BagBlueprint, Blueprint, TinyBlueprint
+from sacin.nn.blueprint import Blueprint, NgramBlueprint, TinyBlueprint
 from sacin.nn.network import Network
 from sacin.nn.pretrained import load_encoder, load_tokenizer
 from sacin.nn.saved import AnyNetwork
@@ -21,9 +21,9 @@ from sacin.nn.tiny import TinyNetwork
 from sacin.runtime.hashing import Hasher
 from sacin.runtime.ngrams import NgramHasher
 from sacin.runtime.tokens import Reader, Subwords, Text
-from sacin.training.bag import bucket_count, fit_bag
 from sacin.training.batches import Examples
 from sacin.training.few_bits import int8, rounded, rounded_weight, ternary
+from sacin.training.ngrams import bucket_count, fit_ngrams
 from sacin.training.phases import Phases
 from sacin.training.recipes.difficulty_aware import DifficultyAware
 from sacin.training.recipes.dual_loss import DualLoss
@@ -40,7 +40,7 @@ class Trained(NamedTuple):
 
 
 @dataclass
-class ChainTrainer:
+class SubmodelTrainer:
     dataset: Dataset
     design: Design
     settings: Settings
@@ -111,10 +111,10 @@ class ChainTrainer:
         self.phases.fit("small_model", recipe, replace(train, targets=is_hard), selection)
         return Trained(network, reader, packed=False)
 
-    def bag(self, source: dict[str, Any]) -> Trained:
+    def ngrams(self, source: dict[str, Any]) -> Trained:
         dataset = self.dataset
         splits = [(dataset.texts(name), dataset.targets(name)) for name in ("train", "selection")]
-        return bag_of(source, len(dataset.labels), *splits)
+        return ngram_model(source, len(dataset.labels), *splits)
 
     def tiny(self, source: dict[str, Any], teacher: Trained | None) -> Trained:
         reader = Hasher(source["max_length"])
@@ -122,8 +122,10 @@ class ChainTrainer:
         if teacher is not None:
             assert isinstance(teacher.network, Network)
             rows, _ = self._examples(teacher.reader, unlabelled=True)
-            lessons = self.phases.logits(DualLoss(teacher.network, self.settings.train), rows)
-            train = replace(train, targets=lessons)
+            teacher_logits = self.phases.logits(
+                DualLoss(teacher.network, self.settings.train), rows
+            )
+            train = replace(train, targets=teacher_logits)
         self.phases.reseed()
         classes = len(self.dataset.labels)
         network = TinyNetwork(
@@ -177,10 +179,12 @@ def subwords_of(source: dict[str, Any]) -> Subwords:
     return Subwords(tokenizer)
 
 
-def bag_of(source: dict[str, Any], classes: int, *splits: tuple[list[Text], np.ndarray]) -> Trained:
+def ngram_model(
+    source: dict[str, Any], classes: int, *splits: tuple[list[Text], np.ndarray]
+) -> Trained:
     """`splits` are the texts and classes to train on, and those for the temperature."""
     buckets = bucket_count(len(splits[0][0]), classes)
     reader = NgramHasher(source["max_length"], buckets)
     examples = (Examples(reader(texts), targets) for texts, targets in splits)
-    network = fit_bag(BagBlueprint(classes=classes, buckets=buckets), *examples)
+    network = fit_ngrams(NgramBlueprint(classes=classes, buckets=buckets), *examples)
     return Trained(network, reader, packed=False)

@@ -1,10 +1,12 @@
-"""What a model is made of: a ladder of chains, cheapest first, each a list of steps."""
+"""What a model is made of: a cascade of submodels, cheapest first, each a list of steps."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
+
+from sacin.stored import STORED, stored_as
 
 Route = Literal["tiny", "small", "exit", "full", "enhanced"]
 FRONT_ROUTES: tuple[Route, ...] = ("tiny", "small")
@@ -29,18 +31,20 @@ class Step(BaseModel, frozen=True):
     name: str
     block: Part
     head: Part | None
-    layer: int  # Transformer layers of its chain that have run, this one included
+    layer: int  # Transformer layers of its submodel that have run, this one included
     route: Route  # of a row that stops here
     corrects: str | None = None  # the head's logits are added to those of this earlier step
 
 
-class Chain(BaseModel, frozen=True):
+class Submodel(BaseModel, frozen=True):
     """Steps that share a tokenizer and a hidden state. Its files are in the folder `name`."""
+
+    model_config = STORED
 
     name: Name
     embeddings: Part
     steps: tuple[Step, ...]
-    is_bag: bool = False  # of n-grams: a tiny model that only the `fast` point consults
+    is_ngrams: bool = stored_as("is_bag", default=False)  # only the `fast` point consults it
     multi_label: bool = False  # each logit is for one label, against its absence
 
     @property
@@ -73,5 +77,5 @@ class Answer(NamedTuple):
         return Answer(self.step, self.log_probs[rows], scalar)
 
 
-def all_steps(chains: Sequence[Chain]) -> list[Step]:
-    return [step for chain in chains for step in chain.steps]
+def all_steps(submodels: Sequence[Submodel]) -> list[Step]:
+    return [step for submodel in submodels for step in submodel.steps]

@@ -7,7 +7,7 @@ truth may have labels that the model lacks, which come last.
 import numpy as np
 
 
-def marks(classes: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def row_scores(classes: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """For each row: 1 or 0, or the F1 of its labels. Accuracy is the mean."""
     if classes.ndim == 1:
         return (classes == truth).astype(float)

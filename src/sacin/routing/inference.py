@@ -7,17 +7,17 @@ from typing import Protocol
 
 import numpy as np
 
-from sacin.routing.ladder import Answer, Chain, Step, all_steps
+from sacin.routing.cascade import Answer, Step, Submodel, all_steps
 from sacin.routing.policies import Policy
 from sacin.routing.scores import blend, log_softmax
 
 HeadOutput = tuple[np.ndarray, np.ndarray | None]  # logits, and perhaps a scalar
-# Is told of each head that is read: the rows, and their answers so far on that chain.
-Witness = Callable[[np.ndarray, Sequence[Answer]], None]
+# Is told of each head that is read: the rows, and their answers so far on that submodel.
+Callback = Callable[[np.ndarray, Sequence[Answer]], None]
 
 
 class Batch(Protocol):
-    """Some rows on their way up one chain."""
+    """Some rows on their way up one submodel."""
 
     rows: np.ndarray  # positions in the whole input of the rows still running
     truncated: np.ndarray  # for the rows that it started with
@@ -31,8 +31,8 @@ class Batch(Protocol):
 class Outcome:
     """Where each row stopped, and with what answer."""
 
-    steps: list[Step]  # the whole ladder
-    layers_by_step: np.ndarray  # run by a row that stops there, with the chains before its own
+    steps: list[Step]  # the whole cascade
+    layers_by_step: np.ndarray  # run by a row that stops there, with the submodels before its own
     stopped_at: np.ndarray  # index into `steps`
     log_probs: np.ndarray
     truncated: np.ndarray
@@ -53,41 +53,41 @@ class Outcome:
         return float(np.mean(self.routes == route))
 
 
-def climb(
-    chains: Sequence[Chain],
+def run_cascade(
+    submodels: Sequence[Submodel],
     policy: Policy,
     shape: tuple[int, ...],
-    batches: Callable[[Chain, np.ndarray], Sequence[Batch]],
+    batches: Callable[[Submodel, np.ndarray], Sequence[Batch]],
     run_each: Callable[..., Iterable[None]] = map,
-    witness: Witness | None = None,
+    callback: Callback | None = None,
 ) -> Outcome:
-    """`shape` is that of all rows' logits. Rows that a chain does not settle go on to the next.
+    """`shape` is that of all rows' logits. Rows that a submodel does not settle go on to the next.
 
-    `batches` groups the given rows for a chain. `run_each` is a `map`, and may use threads,
+    `batches` groups the given rows for a submodel. `run_each` is a `map`, and may use threads,
     because each batch writes only its own rows.
     """
-    rows, steps = shape[0], all_steps(chains)
+    rows, steps = shape[0], all_steps(submodels)
     layers = np.array([step.layer for step in steps])
     outcome = Outcome(steps, layers, np.full(rows, -1), np.empty(shape), np.zeros(rows, bool))
     first_step = 0
-    for chain in chains:
-        own = range(first_step, first_step + len(chain.steps))
+    for submodel in submodels:
+        own = range(first_step, first_step + len(submodel.steps))
         first_step = own.stop
-        if takes(policy, chain):
+        if takes(policy, submodel):
             waiting = np.flatnonzero(outcome.stopped_at < 0)
-            work = batches(chain, waiting) if len(waiting) else []
-            list(run_each(partial(_climb_chain, own, policy, outcome, witness), work))
-            layers[own.stop :] += chain.steps[-1].layer
+            work = batches(submodel, waiting) if len(waiting) else []
+            list(run_each(partial(_run_submodel, own, policy, outcome, callback), work))
+            layers[own.stop :] += submodel.steps[-1].layer
     return outcome
 
 
-def takes(policy: Policy, chain: Chain) -> bool:
-    """A chain none of whose heads would be read never runs."""
-    return any(map(policy.reads, chain.steps))
+def takes(policy: Policy, submodel: Submodel) -> bool:
+    """A submodel none of whose heads would be read never runs."""
+    return any(map(policy.reads, submodel.steps))
 
 
-def _climb_chain(
-    steps: range, policy: Policy, outcome: Outcome, witness: Witness | None, batch: Batch
+def _run_submodel(
+    steps: range, policy: Policy, outcome: Outcome, callback: Callback | None, batch: Batch
 ) -> None:
     outcome.truncated[batch.rows] = batch.truncated
     answers: list[Answer] = []
@@ -102,8 +102,8 @@ def _climb_chain(
         answers.append(_answer(step, (logits, scalar), answers))
         if step.route == "tiny":  # kept for later steps to blend with
             outcome.log_probs[batch.rows] = answers[-1].log_probs
-        if witness:
-            witness(batch.rows, answers)
+        if callback:
+            callback(batch.rows, answers)
         stops = policy.stops(answers) | (index == len(outcome.steps) - 1)
         if stops.any():
             outcome.stopped_at[batch.rows[stops]] = index

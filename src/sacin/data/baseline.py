@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from sacin.data.dataset import Dataset
 from sacin.data.svm import fit_svm
-from sacin.routing.marks import chance_of_truth, marks
+from sacin.routing.correctness import chance_of_truth, marks
 from sacin.routing.scores import as_choices, log_softmax
 
 FOLDS = 3

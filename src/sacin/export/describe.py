@@ -1,24 +1,28 @@
-"""Describing a network as a chain of steps, with what each costs."""
+"""Describing a network as a submodel of steps, with what each costs."""
 
 import numpy as np
 from torch.utils.flop_counter import FlopCounterMode
 
-from sacin.nn.bag import BagNetwork
 from sacin.nn.network import Network
+from sacin.nn.ngrams import NgramNetwork
 from sacin.nn.saved import AnyNetwork
-from sacin.routing.ladder import Chain, Part, Route, Step
+from sacin.routing.cascade import Part, Route, Step, Submodel
 
 
-def describe(network: AnyNetwork, name: str, multi_label: bool = False) -> Chain:
+def describe(network: AnyNetwork, name: str, multi_label: bool = False) -> Submodel:
     """An encoder must use eager attention, whose operations torch can count."""
     if isinstance(network, Network):
         steps = _layers(network, in_front=name == "small") + _enhancer_layers(network)
     else:
         block, head = _part(network, "block"), _part(network, "head")
         steps = [Step(name="tiny", block=block, head=head, layer=0, route="tiny")]
-    embeddings, is_bag = _part(network, "embeddings"), isinstance(network, BagNetwork)
-    return Chain(
-        name=name, embeddings=embeddings, steps=tuple(steps), is_bag=is_bag, multi_label=multi_label
+    embeddings, is_ngrams = _part(network, "embeddings"), isinstance(network, NgramNetwork)
+    return Submodel(
+        name=name,
+        embeddings=embeddings,
+        steps=tuple(steps),
+        is_ngrams=is_ngrams,
+        multi_label=multi_label,
     )
 
 

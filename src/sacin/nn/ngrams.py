@@ -1,11 +1,11 @@
-"""A linear model on TF-IDF of hashed n-grams, in the parts that a chain has."""
+"""A linear model on TF-IDF of hashed n-grams, in the parts that a submodel has."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from sacin.nn.blueprint import BagBlueprint
+from sacin.nn.blueprint import NgramBlueprint
 
 
 class WeightedNgrams(nn.Module):
@@ -38,10 +38,10 @@ class Intercept(nn.Module):
         return hidden[:, 0] + self.bias
 
 
-class BagNetwork(nn.Module):
+class NgramNetwork(nn.Module):
     """It has the methods that export and the back ends use of a `Network`."""
 
-    def __init__(self, blueprint: BagBlueprint) -> None:
+    def __init__(self, blueprint: NgramBlueprint) -> None:
         super().__init__()
         self.blueprint = blueprint
         self.embeddings = WeightedNgrams(blueprint.buckets, blueprint.classes)

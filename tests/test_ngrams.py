@@ -11,11 +11,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from toys import TOPICS, make_rows
 
-from sacin.nn.blueprint import BagBlueprint
-from sacin.routing.ladder import all_steps
+from sacin.nn.blueprint import NgramBlueprint
+from sacin.routing.cascade import all_steps
 from sacin.runtime.ngrams import NgramHasher
-from sacin.training.bag import bucket_count, fit_bag
 from sacin.training.batches import Examples
+from sacin.training.ngrams import bucket_count, fit_ngrams
 
 BUCKETS, MIXER = 1009, 0x9E3779B97F4A7C15
 
@@ -57,7 +57,7 @@ def test_the_network_is_scikit_learns_svm_with_a_fitted_temperature(classes):
         return sparse.csr_matrix(cells, (300, BUCKETS))
 
     train, selection, test = map(examples, range(3))
-    network = fit_bag(BagBlueprint(classes=classes, buckets=BUCKETS), train, selection)
+    network = fit_ngrams(NgramBlueprint(classes=classes, buckets=BUCKETS), train, selection)
     batch = test.batch(np.arange(300), torch.device("cpu"))
     pooled = network.block(network.embeddings(batch.ids, batch.segments), batch.mask)
     logits = network.head(pooled, batch.mask).detach().numpy()
@@ -75,6 +75,6 @@ def test_many_classes_get_fewer_buckets():
 
 
 def test_only_fast_consults_it(classifier):
-    tiny = all_steps(classifier.manifest.chains)[0]
+    tiny = all_steps(classifier.manifest.submodels)[0]
     reading = {name for name, p in classifier.manifest.points.items() if p.policy.reads(tiny)}
     assert (tiny.route, reading) == ("tiny", {"fast"})
