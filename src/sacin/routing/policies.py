@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from sacin.routing.cascade import FRONT_ROUTES, Answer, Route, Step, Submodel
 from sacin.routing.rules import RULES, ExitRule, exit_rule
