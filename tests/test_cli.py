@@ -47,6 +47,19 @@ def test_bad_input_gives_one_line(cli, arguments, message):
     assert message in errors
 
 
+@pytest.mark.parametrize("text", [*",|;@#:-?*&!%>~`'\"[]{} \t", "||", "a #1", "a: b", "010", "no"])
+def test_set_takes_text_as_typed(text):
+    data = load_settings(None, [f"data.separator={text}", f"data.label_separator={text}"]).data
+    assert (data.separator, data.label_separator) == (text, text)
+
+
+def test_set_still_reads_quotes_lists_and_null_as_yaml():
+    given = ['data.separator="\\t"', "data.text_columns=[no, 010]", "data.sheet=null", "seed=7"]
+    settings = load_settings(None, [*given, "data.label_column=on"])
+    assert (settings.data.separator, settings.data.text_columns) == ("\t", ["no", "010"])
+    assert (settings.data.sheet, settings.seed, settings.data.label_column) == (None, 7, ["on"])
+
+
 def test_run_never_replaces_a_users_files(cli, tmp_path):
     (tmp_path / "model").mkdir()
     status, _, errors = cli("run", write_csv(tmp_path / "a.csv", make_rows(99)), "--out", tmp_path)

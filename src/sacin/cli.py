@@ -116,7 +116,7 @@ def settings_options(params: Path | None = None) -> argparse.ArgumentParser:
         "--params", type=Path, default=params, metavar="FILE", help="settings, as in params.yaml"
     )
     settings.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="one setting, read as YAML"
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting"
     )
     return settings
 
