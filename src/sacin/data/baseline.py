@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from sacin.data.dataset import Dataset
 from sacin.data.svm import fit_svm
-from sacin.routing.correctness import chance_of_truth, marks
+from sacin.routing.correctness import chance_of_truth, row_scores
 from sacin.routing.scores import as_choices, log_softmax
 
 FOLDS = 3
@@ -45,7 +45,7 @@ def difficulty_by_row(dataset: Dataset) -> pd.DataFrame:
         columns = {
             "split": split,
             "difficulty": 1 - odds,
-            "correct": marks(scores.argmax(-1), truth),
+            "correct": row_scores(scores.argmax(-1), truth),
         }
         frames.append(pd.DataFrame(columns))
     return pd.concat(frames, ignore_index=True)
