@@ -26,6 +26,8 @@ def make_accelerator(device_name: str, threads: int, mixed_precision: bool) -> A
     device, precision = prepare_device(device_name, threads), "no"
     if device.type == "cuda" and mixed_precision:
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    elif mixed_precision and torch.cpu.get_capabilities().get("avx512_bf16"):
+        precision = "bf16"  # over twice as fast; on other CPUs it is emulated, and far slower
     # Processes fill their buffers at different steps. DDP then averages a gradient that only some
     # have, and leaves alone one that none has, so all take the same step.
     uneven = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)

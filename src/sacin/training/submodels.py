@@ -139,6 +139,8 @@ class SubmodelTrainer:
 
     def _pretrained(self, source: dict[str, Any]) -> tuple[PreTrainedModel, Reader]:
         encoder = load_encoder(source["name"], source["layers"])
+        if self.phases.accelerator.device.type == "cpu":  # the fused kernel is slower there
+            encoder.set_attn_implementation("eager")
         is_trained = not self.settings.train.freeze_word_embeddings
         encoder.get_input_embeddings().requires_grad_(is_trained)
         return encoder, subwords_of(source)
