@@ -6,7 +6,7 @@ export MLFLOW_MODEL_CATALOG_URI :=
 INSTALLED := .venv/.installed
 PAPER_DATASETS := [sst2,yelp_full,ag_news,weibo,book_review,lcqmc]
 
-.PHONY: run study paper methods benchmark test lint ui images install dvc-ready
+.PHONY: run study paper methods benchmark test test-fast lint ui images install dvc-ready
 
 # Run the pipeline for each entry of `datasets` in params.yaml.
 run: dvc-ready
@@ -34,8 +34,13 @@ benchmark: $(INSTALLED)
 
 # Files go whole to each of two workers, because a file's tests share their servers and runs.
 # In name order, the slowest start early enough for both workers to end together.
+PYTEST := OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 test: $(INSTALLED)
-	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+# tests/conftest.py says which tests are slow.
+test-fast: $(INSTALLED)
+	$(PYTEST) -m "not slow"
 
 lint: $(INSTALLED)
 	.venv/bin/ruff check .

@@ -2,6 +2,7 @@ import logging
 import os
 
 import pytest
+from filelock import FileLock
 
 import sacin
 from sacin.cli import main
@@ -24,6 +25,40 @@ os.environ.update(
     DVC_NO_ANALYTICS="1", AWS_EC2_METADATA_DISABLED="true", AWS_ENDPOINT_URL="http://127.0.0.1:9"
 )
 
+# A test that starts a server or a browser, or trains a model of its own (`run`), is slow.
+SLOW_FIXTURES = {"minio", "kubectl", "browser", "run"}
+SLOW_FILES = {
+    "test_distributed",
+    "test_dvc",
+    "test_infra",
+    "test_install",
+    "test_kubeflow_run",
+    "test_pretrained",
+}
+SLOW_TESTS = {
+    "test_a_checkpoint_serves_only_its_own_run",
+    "test_a_graph_that_differs_from_torch_stops_the_export",
+    "test_a_graph_too_large_for_one_argument_gets_a_warning",
+    "test_a_layer_that_int8_ruins_stays_in_fp32",
+    "test_a_multi_label_checkpoint_with_labels_from_params",
+    "test_a_run_killed_in_a_later_phase_repeats_no_step",
+    "test_it_sheds_load_and_finishes_what_it_took_on_sigterm",
+    "test_methods_share_a_fine_tune_through_the_phase_cache",
+    "test_row_counts_of_the_mirror",
+    "test_where_int8_takes_too_much_of_the_budget_more_stays_in_fp32",
+}
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m deselects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if (
+            item.path.stem in SLOW_FILES
+            or item.originalname in SLOW_TESTS
+            or SLOW_FIXTURES.intersection(item.fixturenames)
+        ):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
@@ -32,13 +67,16 @@ def backbone(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def finished_run(tmp_path_factory, backbone):
-    """The folder that `sacin run` leaves for toy data."""
-    folder = tmp_path_factory.mktemp("run")
-    data = write_csv(folder / "toy.csv", make_rows(1500))
+    """The folder that `sacin run` leaves for toy data. Workers share it: change only a copy."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "finished_run"
+    folder.mkdir(exist_ok=True)
     settings = [f"--set={setting}" for setting in [*SMALL, f"model.backbone={backbone}"]]
-    with pytest.MonkeyPatch.context() as patch:
+    with FileLock(folder / "lock"), pytest.MonkeyPatch.context() as patch:
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
-        assert main(["run", str(data), "--out", str(folder / "out"), *settings]) == 0
+        if not (folder / "out/mlflow.json").exists():
+            data = write_csv(folder / "toy.csv", make_rows(1500))
+            assert main(["run", str(data), "--out", str(folder / "out"), *settings]) == 0
     return folder / "out"
 
 

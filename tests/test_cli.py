@@ -87,6 +87,7 @@ def test_inspect_counts_the_rows_of_a_file_with_no_labels(cli, tmp_path):
     assert (status, json.loads(output)["rows"], "data.label_column" in errors) == (1, 2, True)
 
 
+@pytest.mark.slow
 def test_a_rerun_that_fails_late_leaves_the_finished_run_whole(
     finished_run, backbone, cli, tmp_path, monkeypatch
 ):

@@ -87,7 +87,7 @@ def test_the_reference_has_every_variable_and_target():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py"))
     assert set(re.findall(r"SACIN_\w+", source)) == set(re.findall(r"SACIN_\w+", REFERENCE))
     targets = re.search(r"^\.PHONY: (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1]
-    assert set(re.findall(r"`make (\w+)`", REFERENCE)) == set(targets.split()) - {"dvc-ready"}
+    assert set(re.findall(r"`make ([\w-]+)`", REFERENCE)) == set(targets.split()) - {"dvc-ready"}
 
 
 @each_page
@@ -124,6 +124,7 @@ def test_a_pages_commands_parse_and_their_settings_hold(path):
                 check_method(load_settings(None, options.set))
 
 
+@pytest.mark.slow
 def test_the_quick_commands_run_in_the_manuals_order(finished_run, cli, tmp_path):
     """As written, but that toys stand in for all that is downloaded, and for `make run`."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

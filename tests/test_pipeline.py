@@ -80,6 +80,7 @@ def test_nothing_but_the_splits_and_the_review_holds_a_rows_text_or_a_pickle(fin
     assert not {path.suffix for path in files} & {".pkl", ".pt", ".bin"}
 
 
+@pytest.mark.slow
 def test_pairs_an_unseen_label_and_an_encoder_too_shallow_to_exit(tmp_path, cli):
     def pairs(count, seed):  # the label is the second text's
         rows = zip(make_rows(count, seed), make_rows(count, seed + 1), strict=True)
