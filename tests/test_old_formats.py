@@ -1,101 +1,50 @@
-"""A model folder as older versions wrote it. The names and fields here are theirs, for good."""
+"""Model folders that earlier releases wrote must open, and answer as they did.
+
+Each zip in `old_formats/4` was made by `old_formats/make.py`, with commit 81c289e on the path. It
+holds a toy model's folder, its made-up data, and the answers that this commit gave at each
+operating point on each back end. Never make them again: add a folder for each format released.
+"""
 
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
-from safetensors.numpy import load_file, save_file
-from toys import make_rows, write_csv
 
 import sacin
 from sacin.files import read_json, write_json
 
-
-def dense(*names):
-    return [f"{name}.{kind}" for name in names for kind in ("weight", "bias")]
-
-
-def attention(name):
-    maps = (f"{name}.{part}" for part in ("query", "value", "information_and_gate"))
-    return [*dense(*maps), f"{name}.key.weight"]
+ARCHIVES = Path(__file__).parent / "old_formats"
+# On another CPU, an activation can round to the next int8 code.
+TOLERANCE = {"onnx": 0.02, "torch": 1e-4}
 
 
-def head(name):
-    return [*attention(f"{name}.attention"), *dense(f"{name}.output")]
-
-
-ENHANCER_HEAD = [
-    *dense("narrow", "widen", "norm", "halting_gate"),
-    *("convolution.kernels", "local_weight", *attention("fusion"), *head("classifier")),
-]
-HEADS = [name for layer in range(6) for name in head(f"heads.{layer}")]
-HEADS += [f"enhancer.head.{name}" for name in ENHANCER_HEAD]
-ENCODER = ("embeddings.inner.", *(f"blocks.{n}.inner." for n in range(6)), "enhancer.blocks.")
-
-
-def only(fields, *keys):
-    return {key: fields[key] for key in keys}
-
-
-@pytest.fixture(scope="module")
-def current(finished_run, tmp_path_factory):
-    """Before format 4, the enhancer's answer was always used."""
-    folder = shutil.copytree(finished_run / "model", tmp_path_factory.mktemp("current") / "model")
-    model = read_json(folder / "model.json")
-    model["points"]["paper"]["policy"]["trusts_enhancer"] = True
-    write_json(folder / "model.json", model)
-    return folder
+def unpacked(name, folder):
+    shutil.unpack_archive(ARCHIVES / f"{name}.zip", folder)
+    return folder / "model"
 
 
 @pytest.mark.parametrize("backend", ["onnx", "torch"])
-def test_format_1_opens_and_answers_the_same(current, tmp_path, backend):
-    folder = shutil.copytree(current, tmp_path / "model")
-    weights = load_file(folder / "backbone/weights.safetensors")
-    names = [*HEADS, *(name for name in weights if name.startswith(ENCODER))]
-    save_file(only(weights, *names), folder / "backbone/weights.safetensors")
-    network = read_json(folder / "backbone/network.json")
-    network = only(network, "classes", "head_width", "enhancer_layers", "encoder")
-    write_json(folder / "backbone/network.json", network)
-    model = read_json(folder / "model.json")
-    paper = only(model["points"]["paper"]["policy"], "exit_threshold", "enhance_threshold")
-    paper |= {"rule": "sample_adaptive", "first_layer": 3, "window": 2}
-    model["points"] = {"paper": {"policy": paper}, "full": {"policy": {"rule": "full"}}}
-    model |= {"format_version": 1, "provenance": {"backbone": "toy", "max_length": 48}}
-    write_json(folder / "model.json", model)
-
-    texts = [text for text, _ in make_rows(100, seed=2)]
-    old, new = (sacin.load(path, backend=backend) for path in (folder, current))
-    for point in ("paper", "full"):
-        assert old.predict(texts, point) == new.predict(texts, point)
+@pytest.mark.parametrize(
+    "name", ["4/default", "4/accelerated", "4/ternary_multi_label", "4/prado_pairs"]
+)
+def test_a_released_model_answers_as_it_did(tmp_path, name, backend):
+    model = sacin.load(unpacked(name, tmp_path), backend=backend)
+    saved = read_json(tmp_path / "answers.json")
+    assert list(model.manifest.points) == list(saved["answers"][backend])
+    for point, expected in saved["answers"][backend].items():
+        actual = model.predict(saved["texts"], point)
+        assert [[p.label, p.route, p.layers] for p in actual] == [row[:3] for row in expected]
+        np.testing.assert_allclose(
+            [list(p.probabilities.values()) for p in actual],
+            [row[3] for row in expected],
+            atol=TOLERANCE[backend],
+        )
 
 
-@pytest.mark.parametrize("backend", ["onnx", "torch"])
-def test_format_2_opens_and_answers_the_same(current, tmp_path, cli, backend):
-    folder = shutil.copytree(current, tmp_path / "model")
-    network, model = read_json(folder / "backbone/network.json"), read_json(folder / "model.json")
-    del network["multi_label"], model["joins_text"], model["label_columns"]
-    model["chains"] = [only(c, "name", "embeddings", "steps", "is_bag") for c in model["chains"]]
-    model["points"] = {
-        n: only(p, "policy", "targets", "promise") for n, p in model["points"].items()
-    }
-    del model["points"]["paper"]["policy"]["trusts_enhancer"]
-    model["provenance"]["settings"]["data"] = {"label_column": "label", "encoding": "utf-8-sig"}
-    write_json(folder / "backbone/network.json", network)
-    write_json(folder / "model.json", model | {"format_version": 2})
-
-    rows = make_rows(100, seed=2)
-    old, new = (sacin.load(path, backend=backend) for path in (folder, current))
-    for point in ("paper", "fast", "full"):
-        assert old.predict(dict(rows).keys(), point) == new.predict(dict(rows).keys(), point)
-    data = write_csv(tmp_path / "new.csv", rows)
-    assert cli("calibrate", folder, data, "--out", tmp_path / "again")[0] == 0
-
-
-def test_format_3_opens_and_answers_the_same(current, tmp_path):
-    folder = shutil.copytree(current, tmp_path / "model")
-    model = read_json(folder / "model.json")
-    del model["points"]["paper"]["policy"]["trusts_enhancer"]
-    write_json(folder / "model.json", model | {"format_version": 3})
-    texts = [text for text, _ in make_rows(100, seed=2)]
-    old, new = (sacin.load(path).predict(texts) for path in (folder, current))
-    assert old == new
-    assert "enhanced" in {prediction.route for prediction in old}
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_format_that_was_never_released_is_refused(tmp_path, version):
+    path = unpacked("4/default", tmp_path) / "model.json"
+    write_json(path, read_json(path) | {"format_version": version})
+    with pytest.raises(sacin.SacinError, match=f"format {version}.*train the model again"):
+        sacin.load(path.parent)

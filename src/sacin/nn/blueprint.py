@@ -8,7 +8,7 @@ from sacin.config import HeadKind
 
 
 class Blueprint(BaseModel, frozen=True):
-    """A folder of format 1 names only the first three, so the others default to what it had."""
+    """The heads and the enhancer that an encoder gets."""
 
     classes: int
     head_width: int

@@ -15,6 +15,7 @@ from sacin.shape import Shape
 from sacin.stored import STORED, stored_as
 
 FORMAT_VERSION = 4
+_OLDEST_FORMAT = 4
 FILE_NAME = "model.json"
 _SETTINGS = {"method", "seed", "backend", "data", "model", "train", "export", "calibrate"}
 
@@ -67,13 +68,22 @@ class Manifest(BaseModel, frozen=True):
             raise SacinError(f"{folder} is not a model folder: it has no {FILE_NAME}{hint}")
         try:
             fields = read_json(path)
-            if fields["format_version"] > FORMAT_VERSION:
-                raise SacinError(
-                    f"{folder} has format {fields['format_version']}, and this version of sacin "
-                    f"reads up to {FORMAT_VERSION}: upgrade sacin"
-                )
+            _check_format(folder, fields["format_version"])
             return cls.model_validate(fields)
         except ValidationError as error:
             raise SacinError(f"{path} is damaged: {first_problem(error)}") from None
         except (ValueError, KeyError, TypeError) as error:
             raise SacinError(f"{path} is damaged: {error}") from None
+
+
+def _check_format(folder: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise SacinError(
+            f"{folder} has format {version}, and this version of sacin reads up to "
+            f"{FORMAT_VERSION}: upgrade sacin"
+        )
+    if version < _OLDEST_FORMAT:
+        raise SacinError(
+            f"{folder} has format {version}, from before sacin's first release: "
+            "train the model again"
+        )
