@@ -1,4 +1,5 @@
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,6 +163,23 @@ def test_a_checkpoint_serves_only_its_own_run(tmp_path, steps_taken, change):
     assert steps - len(steps_taken) == (7 if change == "nothing" else 0)
     assert second == train(tmp_path / "clean", backbone, *overrides, rows=rows)
     assert not (folder / ".sacin-checkpoints").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="reads Linux's list of mappings")
+def test_a_resumed_checkpoint_is_not_mapped_when_it_is_replaced(tmp_path, monkeypatch):
+    backbone = make_checkpoint(tmp_path / "backbone", layers=2)
+    with interrupted("backbone"):
+        train(tmp_path, backbone)
+    mapped, save = {}, Checkpoint.save
+
+    def look_and_save(checkpoint, state, finished=False):
+        mapped[len(state.history)] = str(checkpoint.path) in Path("/proc/self/maps").read_text()
+        save(checkpoint, state, finished)
+
+    monkeypatch.setattr(Checkpoint, "save", look_and_save)
+    train(tmp_path, backbone)
+    assert (min(mapped), any(mapped.values())) == (8, False)
 
 
 def test_divergence_stops_the_run(tmp_path, backbone):

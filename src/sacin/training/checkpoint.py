@@ -1,4 +1,4 @@
-"""Everything that a killed run needs to go on as if it had not been, in one safetensors file."""
+"""Saves and restores all that a killed run needs to resume exactly, in one safetensors file."""
 
 import json
 import logging
@@ -42,7 +42,7 @@ class Checkpoint:
         return self.store and storage.join(self.store, f"{self.fingerprint}.safetensors")
 
     def save(self, state: TrainingState, finished: bool = False) -> None:
-        """A finished phase needs no optimiser, which is two thirds of the file."""
+        """Write the state. A finished phase leaves out the optimiser, two thirds of the file."""
         by_process = gather_object([_private_tensors(state)])
         if state.accelerator.is_main_process:
             self._write(
@@ -73,7 +73,7 @@ class Checkpoint:
             storage.upload(self.path, self._copy)
 
     def restore(self, state: TrainingState) -> None:
-        """Leaves `state` as it is unless there is a checkpoint from this very run."""
+        """Load the checkpoint into `state`, if there is one with this fingerprint."""
         accelerator, scaler = state.accelerator, state.accelerator.scaler
         if accelerator.is_main_process and self._copy and storage.listing(self._copy):
             storage.download(self._copy, self.path)
@@ -81,7 +81,8 @@ class Checkpoint:
         metadata = self._own_metadata()
         if metadata is None:
             return
-        tensors = load_file(self.path)
+        # Copies, because the optimiser would keep the file mapped, and Windows cannot replace one.
+        tensors = {name: mapped.clone() for name, mapped in load_file(self.path).items()}
         state.recipe.load_state_dict(_section(tensors, "weights"), strict=False)
         moments: dict[int, Tensors] = {}
         for key, tensor in _section(tensors, "optimizer").items():
@@ -95,10 +96,12 @@ class Checkpoint:
         log.info("resuming after step %d", len(state.history))
 
     def discard_copy(self) -> None:
+        """Delete the copy in S3."""
         if self._copy:
             storage.delete(self._copy)
 
     def _own_metadata(self) -> dict[str, str] | None:
+        """Read the file's metadata, or None if it is missing, damaged or from another run."""
         if not self.path.exists():
             return None
         try:
@@ -114,7 +117,7 @@ class Checkpoint:
 
 
 def _private_tensors(state: TrainingState) -> Tensors:
-    """What differs from process to process."""
+    """Collect what differs between processes: the recipe's buffers and the random state."""
     device = state.accelerator.device
     tensors = {f"memory/{n}": t.cpu().contiguous() for n, t in state.recipe.memory().items()}
     tensors["random/cpu"] = torch.get_rng_state()
