@@ -10,7 +10,7 @@ from kfp import dsl
 
 
 def in_image(function: Callable[..., Any], image: str) -> Any:
-    """The image has sacin and kfp, so nothing is installed at run time."""
+    """Make a function a component. The image has sacin and kfp, so it installs nothing."""
     # Previews would copy rows of the data into Kubeflow's metadata.
     return dsl.component(
         function, base_image=image, install_kfp_package=False, artifact_previews=False

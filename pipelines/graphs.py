@@ -3,6 +3,7 @@
 Loops are unrolled here, because Kubeflow's back end drops the retries of tasks in a `ParallelFor`.
 """
 
+import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from kfp import dsl
 from components import scoring, stages
 from pipelines.inputs import Experiment
 from pipelines.tasks import add_task
+from sacin import storage
 from sacin.config import ClusterSettings, Settings
 from sacin.methods import check_method
 from sacin.params import changed, excerpt
@@ -25,6 +27,8 @@ _FOR_EACH_SEED = [name for name in STAGES if name not in _SHARED + _FOR_EACH_MET
 
 
 def training_pipeline(experiments: Sequence[Experiment], cluster: ClusterSettings) -> Any:
+    """Build the pipeline that trains each data set, method and seed, and compares them."""
+
     @dsl.pipeline(name="sacin", description="Train, calibrate and compare text classifiers.")
     def pipeline() -> dsl.Markdown:
         published = [task for experiment in experiments for task in _add_experiment(experiment)]
@@ -36,7 +40,7 @@ def training_pipeline(experiments: Sequence[Experiment], cluster: ClusterSetting
 
 
 def _add_experiment(experiment: Experiment) -> list[dsl.PipelineTask]:
-    """Gives the publishing tasks."""
+    """Add one data set's tasks, and return those that publish."""
     name, data, settings = experiment
     cluster = settings.cluster
     where = _as_json(settings, ["data.mirror", "data.unlabelled", "model.backbone", "model.small"])
@@ -55,7 +59,8 @@ def _add_experiment(experiment: Experiment) -> list[dsl.PipelineTask]:
         for stage in _FOR_EACH_METHOD:
             _add_stage(stage, f"{name} {method}", with_method, profiled)
         for seed in dict.fromkeys(cluster.seeds or [settings.seed]):
-            variant, artifacts = changed(with_method, {"seed": seed}), dict(profiled)
+            variant = _with_own_checkpoints(changed(with_method, {"seed": seed}), data)
+            artifacts = dict(profiled)
             for stage in _FOR_EACH_SEED:
                 task = _add_stage(stage, f"{name} {method} seed {seed}", variant, artifacts)
             # It writes to MLflow, so it is never cached; and variants face the champion in turn.
@@ -63,12 +68,26 @@ def _add_experiment(experiment: Experiment) -> list[dsl.PipelineTask]:
     return published
 
 
+def _with_own_checkpoints(settings: Settings, data: str) -> Settings:
+    """Give a training task a checkpoint folder that no different training uses.
+
+    Methods can share a phase, and so a checkpoint's name, and a task deletes its checkpoints when
+    it ends. The folder is the same at each submission, so that the task can be cached or resumed.
+    """
+    if not (store := settings.train.checkpoint_store):
+        return settings
+    keys = [key for name in (*_SHARED, *_FOR_EACH_METHOD, "train") for key in STAGES[name].settings]
+    digest = hashlib.sha256((data + _as_json(settings, keys)).encode()).hexdigest()[:12]
+    folder = storage.join(store, f"{settings.method}-{settings.seed}-{digest}")
+    return changed(settings, {"train.checkpoint_store": folder})
+
+
 def _add_stage(
     name: str, title: str, settings: Settings, artifacts: dict[str, Any], **arguments: Any
 ) -> dsl.PipelineTask:
-    """The task gets only its own settings, so that a change to others leaves it cached."""
+    """Add a stage's task. It gets only its own settings, so other changes leave it cached."""
     stage = STAGES[name]
-    keys = [*stage.settings, "threads", *(["device"] if name == "train" else [])]
+    keys = [*stage.settings, "threads", *(["device", "train"] if name == "train" else [])]
     inputs = {key: artifacts[key] for key in stage.inputs}
     arguments |= {"settings": _as_json(settings, keys), **inputs}
     task = add_task(getattr(stages, name), title, settings.cluster, **arguments)
@@ -77,6 +96,7 @@ def _add_stage(
 
 
 def scoring_pipeline(job: Job, settings: Settings) -> Any:
+    """Build the pipeline that labels a data set in S3, a shard to each task."""
     cluster = settings.cluster
     keys = ["backend", "threads", *(f"data.{key}" for key in _READING)]
     values = _as_json(settings, keys)
@@ -108,5 +128,5 @@ def scoring_pipeline(job: Job, settings: Settings) -> Any:
 
 
 def _as_json(settings: Settings, keys: Iterable[str]) -> str:
-    """A string, because Kubeflow turns the integers of a dict parameter into floats."""
+    """Encode some settings as a string: in a dict parameter, Kubeflow makes integers floats."""
     return json.dumps(excerpt(settings, keys))

@@ -24,11 +24,13 @@ class Experiment(NamedTuple):
 
 
 class Transport(NamedTuple):
+    """How local files reach the tasks: through an S3 folder, or by being on the same machine."""
+
     store: str | None
     same_machine: bool
 
     def reachable(self, address: str) -> str:
-        """A local path goes to the store under its hash, so a change gets a new address."""
+        """Return an address that tasks can read, uploading a local path under its hash."""
         if storage.is_remote(address):
             return address
         path = Path(address).expanduser().absolute()
@@ -46,6 +48,7 @@ class Transport(NamedTuple):
 
 
 def experiments(settings: Settings, transport: Transport) -> list[Experiment]:
+    """Make an experiment of each entry of `datasets`, uploading the local files it needs."""
     entries = list(dict.fromkeys(settings.datasets))
     sources = [entry if storage.is_remote(entry) else source_of(entry) for entry in entries]
     for key, encoder in [("backbone", settings.model.backbone), ("small", settings.model.small)]:

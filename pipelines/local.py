@@ -7,12 +7,29 @@ from typing import Any
 
 from kfp import local
 
-from pipelines.tasks import OPTIONAL_VARIABLES, REQUIRED_VARIABLES
+from pipelines.tasks import TRACKING_VARIABLE
 from sacin.errors import SacinError
+
+# A container gets those of these that the shell has.
+_SHELL_VARIABLES = (
+    TRACKING_VARIABLE,
+    "MLFLOW_TRACKING_USERNAME",
+    "MLFLOW_TRACKING_PASSWORD",
+    "MLFLOW_TRACKING_TOKEN",
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_DEFAULT_REGION",
+    "AWS_ENDPOINT_URL",
+    "AWS_EC2_METADATA_DISABLED",
+    "HF_TOKEN",
+    "HF_ENDPOINT",
+    "PIP_INDEX_URL",
+)
 
 
 def run_locally(pipeline: Any, root: Path, containers: bool) -> str:
-    """Gives the text of the pipeline's output. `root` keeps the artifacts and the cache."""
+    """Run a pipeline and return its output's text. `root` keeps the artifacts and the cache."""
     outputs = root.resolve() / "outputs"
     outputs.mkdir(parents=True, exist_ok=True)
     runner = _container_runner(outputs) if containers else local.SubprocessRunner(use_venv=False)
@@ -29,11 +46,11 @@ def run_locally(pipeline: Any, root: Path, containers: bool) -> str:
 
 
 def _container_runner(outputs: Path) -> local.DockerRunner:
+    """Check that Docker and MLflow are set up, and let the containers write to `outputs`."""
     import docker
 
-    for name in REQUIRED_VARIABLES:
-        if name not in os.environ:
-            raise SacinError(f"set {name}: what a container logs to its own disk is lost")
+    if TRACKING_VARIABLE not in os.environ:
+        raise SacinError(f"set {TRACKING_VARIABLE}: what a container logs to its own disk is lost")
     try:
         docker.from_env().ping()
     except docker.errors.DockerException as error:
@@ -41,5 +58,5 @@ def _container_runner(outputs: Path) -> local.DockerRunner:
     # The images' user must write here. The closed parent keeps this machine's other users out.
     outputs.parent.chmod(0o700)
     outputs.chmod(0o777)
-    names = [name for name in REQUIRED_VARIABLES + OPTIONAL_VARIABLES if name in os.environ]
+    names = [name for name in _SHELL_VARIABLES if name in os.environ]
     return local.DockerRunner(network_mode="host", environment={n: os.environ[n] for n in names})

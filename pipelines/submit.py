@@ -21,6 +21,7 @@ _FAILED_POLLS = 30  # in a row: a run of hours outlasts a restart of the API ser
 
 @contextmanager
 def _talking_to(host: str) -> Iterator[None]:
+    """Turn the client's failures into one-line errors."""
     logging.disable(logging.ERROR)  # kfp logs a traceback for each attempt
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -40,7 +41,7 @@ def _talking_to(host: str) -> Iterator[None]:
 def submit(
     package: Path, host: str, namespace: str | None, experiment: str, token: str | None, wait: bool
 ) -> None:
-    """With `wait`, raises unless the run succeeds."""
+    """Start a run of a compiled pipeline. With `wait`, raise unless it succeeds."""
     with _talking_to(host):
         client = kfp.Client(host=host, existing_token=token, namespace=namespace or "kubeflow")
         run = client.create_run_from_pipeline_package(
@@ -56,7 +57,10 @@ def submit(
 
 
 def _final_state(client: kfp.Client, run_id: str) -> str:
-    """kfp's own wait never returns for a cancelled run, and gives up at the first lost answer."""
+    """Poll a run until it ends.
+
+    kfp's own wait never returns for a cancelled run, and gives up at the first lost answer.
+    """
     failures = 0
     while True:
         try:

@@ -7,26 +7,17 @@ from kfp import dsl, kubernetes
 
 from components import in_image
 from sacin.config import ClusterSettings
+from sacin.stages.tasks import pod_variable
 
 # Without a server, a run would be logged to the pod's own disk and lost.
-REQUIRED_VARIABLES = ("MLFLOW_TRACKING_URI",)
-OPTIONAL_VARIABLES = (
-    "MLFLOW_TRACKING_USERNAME",
-    "MLFLOW_TRACKING_PASSWORD",
-    "MLFLOW_TRACKING_TOKEN",
-    "AWS_ACCESS_KEY_ID",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "AWS_DEFAULT_REGION",
-    "AWS_ENDPOINT_URL",
-    "AWS_EC2_METADATA_DISABLED",
-    "HF_TOKEN",
-    "HF_ENDPOINT",
-    "PIP_INDEX_URL",
-)
+TRACKING_VARIABLE = "MLFLOW_TRACKING_URI"
+# Argo counts this from the first attempt, waits for a node included, and kills a retried pod when
+# it ends. kfp has no "never", and its default is an hour. Each attempt has its own time limit.
+_RETRY_WINDOW = "52w"
 
 
 def image_for(name: str, cluster: ClusterSettings) -> str:
+    """Choose a component's image: only training uses a GPU."""
     return cluster.gpu_image if name == "train" and cluster.gpus else cluster.cpu_image
 
 
@@ -43,13 +34,21 @@ def add_task(
     task.set_display_name(f"{name} {title}".strip())
     task.set_cpu_request(str(cluster.cpus)).set_cpu_limit(str(cluster.cpus))
     task.set_memory_request(memory).set_memory_limit(memory)
-    task.set_retry(cluster.retries, backoff_duration="30s")
+    # No `policy`: a back end that does not know the field refuses the whole pipeline.
+    task.set_retry(cluster.retries, "30s", backoff_factor=1, backoff_max_duration=_RETRY_WINDOW)
     kubernetes.set_timeout(task, max(1, round(hours * 3600)))
-    for names, optional in [(REQUIRED_VARIABLES, False), (OPTIONAL_VARIABLES, True)]:
-        kubernetes.use_secret_as_env(task, cluster.secret, {n: n for n in names}, optional)
+    _use_secret(task, cluster)
     if trains and cluster.gpus:
         _ask_for_gpus(task, cluster)
     return task
+
+
+def _use_secret(task: dsl.PipelineTask, cluster: ClusterSettings) -> None:
+    """Give the task each key that the secret is said to have, as a required variable."""
+    keys = dict.fromkeys([TRACKING_VARIABLE, *cluster.secret_keys])
+    kubernetes.use_secret_as_env(task, cluster.secret, {key: pod_variable(key) for key in keys})
+    # kfp writes this field even when it is false, and some back ends before 2.15 fail on it.
+    del task.platform_config["kubernetes"]["secretAsEnv"][0]["optional"]
 
 
 def _ask_for_gpus(task: dsl.PipelineTask, cluster: ClusterSettings) -> None:

@@ -2,8 +2,13 @@
 
 import http.server
 import json
+import os
+import re
+import subprocess
 import threading
+from unittest import mock
 
+import boto3
 import pytest
 import servers
 import yaml
@@ -13,6 +18,7 @@ from toys import ROOT
 
 from pipelines.cli import main
 from sacin.stages.graph import LAYOUT, STAGES
+from sacin.stages.tasks import as_task
 
 
 @pytest.fixture(autouse=True)
@@ -104,7 +110,31 @@ def test_training_asks_for_gpus(tmp_path):
         ("/dev/shm", "Memory")
     ]
     assert settings_of(train)["device"] == "cuda"
-    assert settings_of(train)["train"]["checkpoint_store"] == "s3://team/x/checkpoints"
+    assert settings_of(train)["train"]["checkpoint_store"].startswith("s3://team/x/checkpoints/")
+
+
+def test_the_retry_window_outlasts_every_attempt(tmp_path):
+    """Argo counts it from the first attempt, and makes its end the retried pod's deadline."""
+    for task in compiled(tmp_path, "cluster.retries=20").values():
+        policy, limit = task["retryPolicy"], int(task["kubernetes"]["activeDeadlineSeconds"])
+        wait, window = (int(policy[key][:-1]) for key in ("backoffDuration", "backoffMaxDuration"))
+        waits = sum(wait * policy["backoffFactor"] ** n for n in range(20))
+        assert window > 21 * limit + waits
+        assert waits < 3600
+
+
+@pytest.mark.parametrize("setting", ["cluster.store", "train.checkpoint_store"])
+def test_no_two_trainings_share_a_checkpoint_folder(tmp_path, setting):
+    def folders(*settings):
+        tasks = compiled(tmp_path, f"{setting}=s3://team/x", *settings)
+        trainings = [settings_of(task) for name, task in tasks.items() if name.startswith("train")]
+        return {training["train"]["checkpoint_store"] for training in trainings}
+
+    together = folders("cluster.methods=[deebert, fastbert]", "cluster.seeds=[0, 1]")
+    assert len(together) == 4
+    assert not folders("method=deebert", "model.tiny=prado") & together
+    # The same training must find its checkpoint again, and stay cached.
+    assert folders("method=deebert", "calibrate.budget=0.02") < together
 
 
 def test_a_new_target_changes_only_calibrates_parameters(tmp_path):
@@ -112,18 +142,51 @@ def test_a_new_target_changes_only_calibrates_parameters(tmp_path):
     assert [before[name]["key"] for name in before if before[name] != after[name]] == ["calibrate"]
 
 
-def test_credentials_come_from_a_secret(tmp_path, monkeypatch):
+def secret_variables(task):
+    """The pod's variable for each key that the task takes from its secret."""
+    secrets = task["kubernetes"]["secretAsEnv"]
+    return {key["secretKey"]: key["envVar"] for secret in secrets for key in secret["keyToEnv"]}
+
+
+def test_tasks_ask_the_secret_for_only_the_keys_that_it_has(tmp_path, monkeypatch):
     for name in ("AWS_SECRET_ACCESS_KEY", "MLFLOW_TRACKING_URI", "HF_TOKEN"):
         monkeypatch.setenv(name, "hunter2")
-    for task in compiled(tmp_path, "cluster.secret=team").values():
-        required, optional = task["kubernetes"]["secretAsEnv"]
-        assert [key["envVar"] for key in required["keyToEnv"]] == ["MLFLOW_TRACKING_URI"]
-        assert (required["secretName"], required.get("optional", False), optional["optional"]) == (
-            "team",
-            False,
-            True,
-        )
+    for task in compiled(
+        tmp_path, "cluster.secret=team", "cluster.secret_keys=[HF_TOKEN]"
+    ).values():
+        assert secret_variables(task) == {key: key for key in ("MLFLOW_TRACKING_URI", "HF_TOKEN")}
+        (secret,) = task["kubernetes"]["secretAsEnv"]
+        assert secret["secretName"] == "team"
+        assert "optional" not in secret
     assert "hunter2" not in (tmp_path / "p.yaml").read_text()
+
+
+def test_our_s3_keys_reach_the_task_and_not_kubeflows_launcher(tmp_path):
+    secret = {
+        "MLFLOW_TRACKING_URI": "http://127.0.0.1:1",
+        "AWS_ENDPOINT_URL": "http://127.0.0.1:2",
+        "AWS_ACCESS_KEY_ID": "ours",
+        "AWS_SECRET_ACCESS_KEY": "made-up",
+    }
+    task = compiled(tmp_path, f"cluster.secret_keys={list(secret)}")["compare"]
+    pod = {variable: secret[key] for key, variable in secret_variables(task).items()}
+    assert not [variable for variable in pod if variable.startswith("AWS_")]
+    with mock.patch.dict(os.environ, pod | {"AWS_ACCESS_KEY_ID": "kubeflows"}), as_task():
+        session = boto3.Session()
+        assert session.client("s3").meta.endpoint_url == "http://127.0.0.1:2"
+        assert session.get_credentials().access_key == "ours"
+
+
+@pytest.mark.parametrize("index", ["", "http://127.0.0.1:9/cu126"])
+def test_the_cuda_image_takes_another_torch_index(index):
+    """Runs the image's install step, with a pip that only prints its arguments."""
+    stage = (ROOT / "components/Containerfile").read_text().partition("AS cuda\n")[2]
+    (step,) = re.findall(r"^RUN (.*)", stage.replace("\\\n", ""), re.MULTILINE)
+    declared = {"CUDA_INDEX_URL": index} if "\nARG CUDA_INDEX_URL\n" in stage else {}
+    script = f'pip() {{ echo "$@"; }}; python3() {{ :; }}; {step}'
+    arguments = subprocess.check_output(["/bin/sh", "-c", script], env=declared, text=True).split()
+    after_sacin = arguments[arguments.index("/opt/source[kubeflow]") + 1 :]
+    assert after_sacin == (["--extra-index-url", index] if index else [])
 
 
 def test_scoring_shards_share_one_model_and_are_never_cached(tmp_path):

@@ -1,6 +1,7 @@
 """Running stages as Kubeflow tasks, where each artifact has a path of its own."""
 
 import hashlib
+import os
 import shutil
 import sys
 import tempfile
@@ -18,11 +19,24 @@ from sacin.runtime.addresses import LOCAL_STORE
 from sacin.stages.graph import LAYOUT, STAGES, run_stage
 
 _PACKAGE = Path(__file__).parents[1]
+_S3_PREFIX, _POD_PREFIX = "AWS_", "SACIN_"
+
+
+def pod_variable(key: str) -> str:
+    """Name the variable that carries a secret's key into a pod.
+
+    Kubeflow's launcher shares the pod's environment, and would send its own artifacts wherever our
+    `AWS_` variables point. So they travel under another name, and `as_task` restores them.
+    """
+    return _POD_PREFIX + key if key.startswith(_S3_PREFIX) else key
 
 
 @contextmanager
 def as_task() -> Iterator[None]:
-    """Log as the command line does, and end on the user's errors with one line."""
+    """Set up a task's S3 variables and logging, and report the user's errors in one line."""
+    for name, value in list(os.environ.items()):
+        if name.startswith(pod_variable(_S3_PREFIX)):
+            os.environ[name.removeprefix(_POD_PREFIX)] = value
     log_to_standard_error()
     try:
         yield
@@ -54,7 +68,7 @@ def run_task(name: str, settings: str, data: str | None = None, **artifacts: Any
 
 
 def fresh(path: str) -> Path:
-    """A place for an output, cleared of what an earlier attempt left."""
+    """Prepare an output's path, removing what an earlier attempt left there."""
     shutil.rmtree(path, ignore_errors=True)
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     return Path(path)
@@ -62,7 +76,7 @@ def fresh(path: str) -> Path:
 
 @as_task()
 def identify(data: str, settings: str) -> str:
-    """A hash of what can change under the same name: data, stored encoders, and the image."""
+    """Hash what can change under the same name: the data, stored encoders, and the image."""
     values = Settings.model_validate_json(settings)
     mirror, named = values.data.mirror, [values.model.backbone, values.model.small]
     sources = [name for name in named if name and (storage.is_remote(name) or Path(name).is_dir())]
