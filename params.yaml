@@ -120,7 +120,8 @@ cluster:
   methods: null           # likewise for `method`
   store: null             # an s3:// folder for checkpoints, and for local files on their way there
   secret: sacin           # holds the MLflow and S3 variables
-  secret_keys: [MLFLOW_TRACKING_URI]   # the keys that the secret has
+  # The keys that the secret has. A pod does not start if one is missing.
+  secret_keys: [MLFLOW_TRACKING_URI, AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY]
   cpu_image: sacin-cpu:latest
   gpu_image: sacin-cuda:latest
   # For each task.

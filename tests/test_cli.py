@@ -2,13 +2,14 @@ import json
 import shutil
 
 import pytest
+import yaml
 from toys import ROOT, make_rows, write_csv
 
 from sacin.config import Settings
 from sacin.data.dataset import Dataset
 from sacin.errors import SacinError
 from sacin.files import read_json, staged
-from sacin.params import load_settings
+from sacin.params import changed, excerpt, load_settings
 
 
 def test_inspect(cli, tmp_path):
@@ -78,7 +79,32 @@ def test_a_failed_write_leaves_the_old_output(tmp_path):
 
 def test_params_yaml_lists_every_setting_at_its_default():
     listed = load_settings(ROOT / "params.yaml", ["data.max_train_rows=null"])
-    assert listed.model_dump(exclude_unset=True) == Settings().model_dump()
+    assert listed.model_dump() == Settings().model_dump()
+    written = yaml.safe_load((ROOT / "params.yaml").read_bytes())
+    assert written.keys() == Settings.model_fields.keys()
+    for name, section in written.items():
+        if isinstance(section, dict):
+            assert section.keys() == dict(getattr(listed, name)).keys()
+
+
+def test_a_method_chooses_its_defaults_again_after_a_change():
+    plain = load_settings(ROOT / "params.yaml")
+    accelerated = changed(plain, {"method": "accelerate"})
+    # A Kubeflow task gets only these, and is not told the method.
+    task = Settings.model_validate(excerpt(accelerated, ["data", "export", "calibrate"]))
+    assert (task.data.labels, task.export.min_agreement) == ("optional", 0.99)
+    assert (task.calibrate.budget, task.calibrate.measure) == (0.02, "disagreement")
+    assert changed(accelerated, {"calibrate.budget": 0.1}).export.min_agreement == 0.95
+    assert changed(accelerated, {"method": "sacin"}).model_dump() == plain.model_dump()
+
+
+def test_calibrate_keeps_the_models_own_settings_where_params_has_null(finished_run, cli, tmp_path):
+    data, out = write_csv(tmp_path / "a.csv", make_rows(100, seed=3)), tmp_path / "new"
+    status, _, errors = cli(
+        "calibrate", finished_run / "model", data, "--out", out, "--params", ROOT / "params.yaml"
+    )
+    assert status == 0, errors
+    assert read_json(out / "model.json")["provenance"]["settings"]["calibrate"]["budget"] == 0.03
 
 
 def test_inspect_counts_the_rows_of_a_file_with_no_labels(cli, tmp_path):

@@ -1,8 +1,6 @@
 """Typed settings. `docs/settings.md` explains each one."""
 
 import difflib
-from collections.abc import Callable
-from copy import deepcopy
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -54,6 +52,17 @@ RecipeName = Literal["dual_loss", "two_stage", "self_distillation", "joint"]
 HeadKind = Literal["aoa", "attention", "linear"]
 TinyKind = Literal["ngrams", "prado", "pqrnn"]
 BackendName = Literal["onnx", "torch"]
+LabelUse = Literal["required", "optional", "ignored"]
+PointName = Literal["paper", "fast", "full"]
+
+# The keys of each section that the method chooses unless the user does. See `methods.Design`.
+CHOSEN_BY_METHOD = {
+    "data": {"labels"},
+    "model": {"head", "exit_heads", "enhancer", "ternary", "small", "tiny"},
+    "train": {"recipe", "distil"},
+    "export": {"min_agreement"},
+    "calibrate": {"rule", "budget", "measure", "default_point"},
+}
 
 
 class Section(BaseModel):
@@ -80,7 +89,7 @@ class DataSettings(Section):
     join_text: bool | None = None
     label_column: Names | None = None
     label_separator: Annotated[str, Field(min_length=1)] = "auto"
-    labels: Literal["required", "optional", "ignored"] = "required"
+    labels: LabelUse = "required"
     group_column: str | None = None
     column_names: Names | None = None
     format: Literal["auto", "csv", "tsv", "excel", "json", "parquet", "lines", "fasttext"] = "auto"
@@ -157,7 +166,7 @@ class CalibrateSettings(Section):
     measure: Measure = "accuracy"
     confidence: Annotated[float, Field(gt=0.5, lt=1)] = 0.9
     recall_budget: dict[str, Budget] = {}
-    default_point: Literal["paper", "fast", "full"] = "paper"
+    default_point: PointName = "paper"
 
 
 class PublishSettings(Section):
@@ -181,7 +190,12 @@ class ClusterSettings(Section):
     methods: Annotated[list[Method], Field(min_length=1)] | None = None
     store: S3Address | None = None
     secret: Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")] = "sacin"
-    secret_keys: list[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]] = ["MLFLOW_TRACKING_URI"]
+    secret_keys: list[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]] = [
+        "MLFLOW_TRACKING_URI",
+        "AWS_ENDPOINT_URL",
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+    ]
     cpu_image: Annotated[str, Field(pattern=r"^\S+$")] = "sacin-cpu:latest"
     gpu_image: Annotated[str, Field(pattern=r"^\S+$")] = "sacin-cuda:latest"
     cpus: PositiveInt = 4
@@ -215,32 +229,12 @@ class Settings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_in_by_method(cls, given: Any) -> Any:
-        """Here, because a Kubeflow task that needs one of these is not told the method."""
+    def _treat_null_as_unset(cls, given: Any) -> Any:
+        """Drop each null that leaves the choice to the method, so that it never counts as set."""
         if not isinstance(given, dict):
             return given
-        values, accelerates = deepcopy(given), given.get("method") == "accelerate"
-        for (name, key), for_accelerate in _BY_METHOD.items():
-            section = values.setdefault(name, {}) if accelerates else values.get(name)
-            if not isinstance(section, dict) or section.get(key) is not None:
-                continue
-            if accelerates:
-                section[key] = for_accelerate(values)
-            elif key in section:
-                section[key] = getattr(cls.model_fields[name].default, key)
-        return values
-
-
-def _leave_half_the_budget(values: dict[str, Any]) -> float:
-    budget = values["calibrate"].get("budget") if isinstance(values["calibrate"], dict) else None
-    return 1 - budget / 2 if isinstance(budget, float) and 0 < budget < 1 else 1
-
-
-# What null means under the method `accelerate`. Under the others it is the default.
-_BY_METHOD: dict[tuple[str, str], Callable[[dict[str, Any]], Any]] = {
-    ("data", "labels"): lambda _: "optional",
-    ("calibrate", "budget"): lambda _: 0.02,
-    ("calibrate", "measure"): lambda _: "disagreement",
-    ("calibrate", "default_point"): lambda _: "fast",
-    ("export", "min_agreement"): _leave_half_the_budget,
-}
+        return given | {
+            name: {k: v for k, v in given[name].items() if v is not None or k not in keys}
+            for name, keys in CHOSEN_BY_METHOD.items()
+            if isinstance(given.get(name), dict)
+        }

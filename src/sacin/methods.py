@@ -3,9 +3,21 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from sacin.config import HeadKind, Method, RecipeName, Settings, TinyKind
+from sacin.config import (
+    CHOSEN_BY_METHOD,
+    HeadKind,
+    LabelUse,
+    Measure,
+    Method,
+    PointName,
+    RecipeName,
+    Settings,
+    TinyKind,
+)
 from sacin.errors import SacinError
 from sacin.routing.rules import RULES
+
+_DEFAULTS = Settings()
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,11 @@ class Design:
     distil: bool = True
     rule: str = "entropy"
     serves_backbone: bool = True
+    labels: LabelUse = _DEFAULTS.data.labels
+    min_agreement: float = _DEFAULTS.export.min_agreement
+    budget: float = _DEFAULTS.calibrate.budget
+    measure: Measure = _DEFAULTS.calibrate.measure
+    default_point: PointName = _DEFAULTS.calibrate.default_point
 
     @property
     def distils_tiny(self) -> bool:
@@ -47,18 +64,22 @@ TRAINING_METHODS: dict[Method, Design] = {
     "prado": Design(tiny="prado", distil=False, serves_backbone=False),
     "pqrnn": Design(tiny="pqrnn", distil=False, serves_backbone=False),
 }
-_ACCELERATE = Design("self_distillation", head="own", exit_heads="aoa", tiny="ngrams")
+_ACCELERATE = Design(
+    "self_distillation",
+    head="own",
+    exit_heads="aoa",
+    tiny="ngrams",
+    labels="optional",
+    budget=0.02,
+    measure="disagreement",
+    default_point="fast",
+)
 
 
 def design_of(settings: Settings) -> Design:
-    chosen: dict[str, Any] = {
-        **settings.model.model_dump(
-            include={"head", "exit_heads", "enhancer", "ternary", "small", "tiny"},
-            exclude_none=True,
-        ),
-        **settings.train.model_dump(include={"recipe", "distil"}, exclude_none=True),
-        **settings.calibrate.model_dump(include={"rule"}, exclude_none=True),
-    }
+    """The method's choices, overridden by those that the user made."""
+    given = settings.model_dump(include=CHOSEN_BY_METHOD, exclude_unset=True, exclude_none=True)
+    chosen = {key: value for section in given.values() for key, value in section.items()}
     design = replace(TRAINING_METHODS.get(settings.method, _ACCELERATE), **chosen)
     if not settings.model.aoa:
         plain: dict[str, Any] = {
@@ -69,7 +90,23 @@ def design_of(settings: Settings) -> Design:
         design = replace(design, rule="none")
     if "tiny" not in chosen and design.serves_backbone and not settings.model.adaptive:
         design = replace(design, tiny="none")
+    if "min_agreement" not in chosen and design.keeps_checkpoint:
+        design = replace(design, min_agreement=1 - design.budget / 2)  # int8 may use half
     return design
+
+
+def with_method_defaults(settings: Settings) -> Settings:
+    """Copy the design into the settings that cannot hold null, for code that never sees the method.
+
+    They stay marked as unset, so that a later change of method or budget chooses them again.
+    """
+    design, sections = design_of(settings), {}
+    for name, keys in CHOSEN_BY_METHOD.items():
+        section = getattr(settings, name)
+        values, given = dict(section), section.model_fields_set
+        values |= {key: getattr(design, key) for key in keys - given if values[key] is not None}
+        sections[name] = section.model_construct(given, **values)
+    return settings.model_copy(update=sections)
 
 
 def check_method(settings: Settings) -> None:

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from sacin.config import Section, Settings
 from sacin.errors import SacinError, first_problem
+from sacin.methods import with_method_defaults
 
 
 def load_settings(params: Path | None = None, overrides: Sequence[str] = ()) -> Settings:
@@ -30,7 +31,7 @@ def load_settings(params: Path | None = None, overrides: Sequence[str] = ()) -> 
 
 def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """A copy with new values for some dotted keys."""
-    values = settings.model_dump()
+    values = settings.model_dump(exclude_unset=True)
     for key, value in changes.items():
         _assign(values, key, value)
     return _validated(values)
@@ -55,7 +56,7 @@ def _assign(values: dict[str, Any], key: str, value: Any) -> None:
 
 def _validated(values: dict[str, Any]) -> Settings:
     try:
-        return Settings.model_validate(values)
+        return with_method_defaults(Settings.model_validate(values))
     except ValidationError as error:
         raise SacinError(f"bad settings: {first_problem(error)}") from None
 
