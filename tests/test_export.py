@@ -85,6 +85,7 @@ def test_a_layer_that_int8_ruins_stays_in_fp32(folder, network, monkeypatch):
         TEXTS, 0.97
     )
     assert result["kept_in_fp32"] == ["blocks.5"]
+    Manifest.load(folder).model_copy(update={"files": None}).save(folder)  # hash the new graphs
     served, exact = (sacin.load(folder, backend=name).predict(TEXTS) for name in ("onnx", "torch"))
     assert np.mean([a.label == b.label for a, b in zip(served, exact, strict=True)]) >= 0.97
 

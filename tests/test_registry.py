@@ -8,7 +8,7 @@ import sacin
 from sacin.config import PublishSettings
 from sacin.data.dataset import Dataset
 from sacin.data.trained_on import was_trained_on
-from sacin.files import read_json, write_json
+from sacin.files import read_json
 from sacin.params import load_settings
 from sacin.reporting.gate import Challenger, failures_against, own_failures
 from sacin.runtime.addresses import store_address
@@ -110,8 +110,8 @@ def test_only_a_model_that_passes_replaces_the_champion(
         return read_json(folder / "mlflow.json")["registry"]
 
     assert [publish()["version"], publish()["version"]] == ["1", "2"]
-    manifest = read_json(folder / "model/model.json")
-    write_json(folder / "model/model.json", manifest | {"labels": manifest["labels"][::-1]})
+    manifest = classifier.manifest
+    manifest.model_copy(update={"labels": manifest.labels[::-1]}).save(folder / "model")
     assert "points under the champion" in publish()["failures"][0]
     assert sacin.load("models:/gate-toy.csv@champion").predict(["spy"]) == classifier.predict(
         ["spy"]

@@ -1,13 +1,15 @@
 """A submodel's network on disk."""
 
+import json
 from pathlib import Path
 
 import torch
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load, save_file
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
-from sacin.files import read_json, write_json
+from sacin.files import write_json
 from sacin.nn.blueprint import Blueprint, NgramBlueprint, TinyBlueprint
+from sacin.nn.checked_path import ModelPath
 from sacin.nn.network import Network
 from sacin.nn.ngrams import NgramNetwork
 from sacin.nn.packing import PACKED_FILE, pack, unpack
@@ -25,8 +27,8 @@ def save_network(network: AnyNetwork, folder: Path, packed: bool = False) -> Non
     save_file(pack(weights) if packed else weights, folder / (PACKED_FILE if packed else _WEIGHTS))
 
 
-def load_network(folder: Path, attention: str = "sdpa") -> AnyNetwork:
-    description = read_json(folder / _DESCRIPTION)
+def load_network(folder: ModelPath, attention: str = "sdpa") -> AnyNetwork:
+    description = json.loads((folder / _DESCRIPTION).read_bytes())
     network: AnyNetwork
     if "encoder" in description:
         config = AutoConfig.for_model(**description.pop("encoder"))
@@ -37,7 +39,9 @@ def load_network(folder: Path, attention: str = "sdpa") -> AnyNetwork:
         network = NgramNetwork(NgramBlueprint(**description))
     else:
         network = TinyNetwork(TinyBlueprint(**description))
-    packed = folder / PACKED_FILE
-    weights = unpack(load_file(packed)) if packed.exists() else load_file(folder / _WEIGHTS)
+    if (packed := folder / PACKED_FILE).exists():
+        weights = unpack(load(packed.read_bytes()))
+    else:
+        weights = load((folder / _WEIGHTS).read_bytes())
     network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
     return network.eval()

@@ -12,6 +12,7 @@ import numpy as np
 from sacin.config import BackendName, Settings
 from sacin.errors import SacinError, require_extra
 from sacin.hardware import usable_cpus
+from sacin.nn.checked_path import ModelPath
 from sacin.routing.cascade import Submodel
 from sacin.runtime.addresses import model_folder
 from sacin.runtime.backend import Backend
@@ -128,7 +129,7 @@ def load(
             backend,
         )
     scheduler = open_cascade(
-        folder, manifest.submodels, len(manifest.labels), threads, backend, device
+        manifest.checked(folder), manifest.submodels, len(manifest.labels), threads, backend, device
     )
     return Classifier(manifest, scheduler)
 
@@ -147,7 +148,7 @@ def load_to_serve(model: str | Path, settings: Settings) -> Classifier:
 
 
 def open_cascade(
-    folder: Path,
+    folder: ModelPath,
     submodels: Sequence[Submodel],
     classes: int,
     threads: int | None,
@@ -164,7 +165,7 @@ def open_cascade(
 
 
 def _engine(
-    folder: Path,
+    folder: ModelPath,
     submodel: Submodel,
     name: BackendName,
     device: str,

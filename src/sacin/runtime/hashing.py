@@ -3,6 +3,7 @@
 docs/tiny-models.md specifies it. Saved models depend on every detail here.
 """
 
+import json
 import re
 import unicodedata
 from collections import defaultdict
@@ -15,7 +16,8 @@ from typing import Self
 
 import numpy as np
 
-from sacin.files import read_json, write_json
+from sacin.files import write_json
+from sacin.nn.checked_path import ModelPath
 from sacin.runtime.tokens import MAX_CHARACTERS_PER_TOKEN, Padded, Text, Tokens
 
 _HALF_BYTES = 64
@@ -65,8 +67,8 @@ class Hasher:
         self._limit = max_length * MAX_CHARACTERS_PER_TOKEN
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        return cls(**read_json(folder / cls.FILE_NAME))
+    def load(cls, folder: ModelPath) -> Self:
+        return cls(**json.loads((folder / cls.FILE_NAME).read_bytes()))
 
     def save(self, folder: Path) -> None:
         write_json(folder / self.FILE_NAME, {"max_length": self._max_length})

@@ -3,13 +3,15 @@
 docs/tiny-models.md specifies it. Saved models depend on every detail here.
 """
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from sacin.files import read_json, write_json
+from sacin.files import write_json
+from sacin.nn.checked_path import ModelPath
 from sacin.runtime.hashing import Hasher
 from sacin.runtime.tokens import Text, Tokens
 
@@ -27,8 +29,8 @@ class NgramHasher:
         self._hasher = Hasher(max_length)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        return cls(**read_json(folder / cls.FILE_NAME))
+    def load(cls, folder: ModelPath) -> Self:
+        return cls(**json.loads((folder / cls.FILE_NAME).read_bytes()))
 
     def save(self, folder: Path) -> None:
         write_json(

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
 
+from sacin.nn.checked_path import ModelPath
 from sacin.nn.packing import PACKED_FILE
 from sacin.routing.cascade import Submodel
 
@@ -14,7 +14,7 @@ from sacin.routing.cascade import Submodel
 class OnnxBackend:
     """Sessions are single-threaded and workers share them: a thread pool each is far slower."""
 
-    def __init__(self, folder: Path, submodel: Submodel, threads: int) -> None:
+    def __init__(self, folder: ModelPath, submodel: Submodel, threads: int) -> None:
         self.workers = threads
         # Small enough for the activations to stay in a core's cache.
         self.batch_tokens = 1536 if submodel.is_tiny else 256
@@ -38,7 +38,7 @@ class OnnxBackend:
         return array
 
 
-def _session(path: Path, packed: bytes | None) -> ort.InferenceSession:
+def _session(path: ModelPath, packed: bytes | None) -> ort.InferenceSession:
     options = ort.SessionOptions()
     if packed:  # by path, ONNX Runtime would refuse the links that a DVC cache can leave
         options.add_external_initializers_from_files_in_memory(
@@ -49,10 +49,13 @@ def _session(path: Path, packed: bytes | None) -> ort.InferenceSession:
     # An arena hands a worker the buffers that lie in another core's cache. The C library does not.
     options.enable_cpu_mem_arena = False
     options.log_severity_level = 3
-    return ort.InferenceSession(
-        path,
+    session = ort.InferenceSession(
+        path.read_bytes(),
         options,
         providers=["CPUExecutionProvider"],
         # The fused kernel is several times slower than the Add and LayerNormalization it replaces.
         disabled_optimizers=["SkipLayerNormFusion"],
+        enable_fallback=False,
     )
+    session._model_bytes = None  # a second copy of the weights, kept only for that fallback
+    return session

@@ -13,12 +13,19 @@ from sacin.runtime.tokens import Text
 def recorder(
     classifier: Classifier, folder: Path, settings: Settings
 ) -> Callable[[Sequence[Text]], Recording]:
+    """A function that records every head, and an accelerated checkpoint's own answers in fp32."""
     manifest = classifier.manifest
     if not manifest.keeps_checkpoint:
         return classifier.scheduler.record
     backbone, classes = manifest.submodels[-1:], len(manifest.labels)
     fp32 = open_cascade(
-        folder, backbone, classes, settings.threads, "torch", settings.device, False
+        manifest.checked(folder),
+        backbone,
+        classes,
+        settings.threads,
+        "torch",
+        settings.device,
+        False,
     )
 
     def record(texts: Sequence[Text]) -> Recording:

@@ -10,6 +10,8 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from tokenizers import Tokenizer
 
+from sacin.nn.checked_path import ModelPath
+
 Text = str | tuple[str, str]
 
 # Tokenizers read a whole text before they cut it, so a huge one is first cut by characters.
@@ -66,7 +68,7 @@ class Subwords:
         self._limit = tokenizer.truncation["max_length"] * MAX_CHARACTERS_PER_TOKEN
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: ModelPath) -> Self:
         return cls(Tokenizer.from_buffer((folder / cls.FILE_NAME).read_bytes()))
 
     def save(self, folder: Path) -> None:

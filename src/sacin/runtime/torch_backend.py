@@ -1,11 +1,11 @@
 """The back end for GPUs and, in fp32, the reference for int8."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
 
+from sacin.nn.checked_path import ModelPath
 from sacin.nn.devices import prepare_device
 from sacin.nn.saved import load_network
 from sacin.routing.cascade import Submodel
@@ -15,7 +15,12 @@ class TorchBackend:
     workers = 1  # torch spreads each operation over the threads itself
 
     def __init__(
-        self, folder: Path, submodel: Submodel, device: str, threads: int, half: bool | None = None
+        self,
+        folder: ModelPath,
+        submodel: Submodel,
+        device: str,
+        threads: int,
+        half: bool | None = None,
     ) -> None:
         """Unless told otherwise, an encoder runs in half precision on a GPU, and only there."""
         self._device = prepare_device(device, threads)
