@@ -5,13 +5,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from scipy import sparse, special
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.pipeline import make_pipeline
+from scipy import special
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.svm import LinearSVC
 from toys import TOPICS, make_rows
 
-from sacin.nn.blueprint import NgramBlueprint
 from sacin.routing.cascade import all_steps
 from sacin.runtime.ngrams import NgramHasher
 from sacin.training.batches import Examples
@@ -44,30 +42,59 @@ def test_buckets_are_as_documented_and_no_bigram_spans_two_rows():
         assert dict(zip(ids[0], found[0], strict=True)) == counts
 
 
+def labelled(seed, classes=3):
+    texts, labels = zip(*make_rows(300, seed), strict=True)
+    return list(texts), np.array([list(TOPICS).index(label) % classes for label in labels])
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_network_is_scikit_learns_svm_with_a_fitted_temperature(classes):
-    def examples(seed):
-        texts, labels = zip(*make_rows(300, seed), strict=True)
-        numbers = np.array([list(TOPICS).index(label) % classes for label in labels])
-        return Examples(NgramHasher(64, BUCKETS)(texts), numbers)
-
-    def counts(rows):
-        owners = np.repeat(np.arange(300), rows.tokens.lengths)
-        cells = rows.tokens.segments.astype(float), (owners, rows.tokens.ids)
-        return sparse.csr_matrix(cells, (300, BUCKETS))
-
-    train, selection, test = map(examples, range(3))
-    network = fit_ngrams(NgramBlueprint(classes=classes, buckets=BUCKETS), train, selection)
-    batch = test.batch(np.arange(300), torch.device("cpu"))
+    (texts, targets), validation, (new, truth) = (labelled(seed, classes) for seed in range(3))
+    reader = NgramHasher(64, 2**20 + 7)  # so many buckets that no two of these n-grams share one
+    network = fit_ngrams(reader, classes, (texts, targets), validation)
+    batch = Examples(reader(new), truth).batch(np.arange(300), torch.device("cpu"))
     pooled = network.block(network.embeddings(batch.ids, batch.segments), batch.mask)
     logits = network.head(pooled, batch.mask).detach().numpy()
 
-    svm = make_pipeline(TfidfTransformer(sublinear_tf=True), LinearSVC(C=0.5, random_state=0))
-    margins = svm.fit(counts(train), train.classes).decision_function(counts(test))
+    def ngrams(text):
+        words = text.split()
+        return [*words, *(f"{word[:5]}-" for word in words), *map(" ".join, pairwise(words))]
+
+    vectorizer = CountVectorizer(analyzer=ngrams).fit(texts + new)
+    counts = vectorizer.transform(texts).toarray()
+    is_common = (counts > 0).sum(0) >= 3
+    tf_idf = TfidfTransformer(sublinear_tf=True).fit(counts * is_common)
+    train, test = (tf_idf.transform(vectorizer.transform(t))[:, is_common] for t in (texts, new))
+    margins = LinearSVC(C=0.5, random_state=0).fit(train, targets).decision_function(test)
     ours = logits[:, 1] - logits[:, 0] if classes == 2 else logits
     np.testing.assert_allclose(ours / ours.std(), margins / margins.std(), atol=1e-4)
     confidence = special.softmax(logits, -1).max(-1).mean()
-    assert confidence == pytest.approx(np.mean(logits.argmax(-1) == test.classes), abs=0.06)
+    assert confidence == pytest.approx(np.mean(logits.argmax(-1) == truth), abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_kept"),
+    [
+        (["my pin is {}"], False),
+        (["my pin is {}", "spy {} {} {}"], False),
+        (["my pin is {}"] * 4 + ["My  PIN is {}", "spy {}"], False),
+        ([("my pin is {}", question) for question in ("spy", "tag", "void", "bold")], False),
+        (["my pin is {}", "spy {}", "{} tag"], True),
+    ],
+)
+def test_no_weight_depends_on_an_ngram_of_fewer_than_three_texts(rows, is_kept):
+    def weights(pin):
+        texts, targets = labelled(0)
+        if isinstance(rows[0], tuple):
+            texts = [(text, "so") for text in texts] + [(a.format(pin), b) for a, b in rows]
+        else:
+            texts += [row.replace("{}", pin) for row in rows]
+        train = texts, np.concatenate([targets, [0] * len(rows)])
+        # So few buckets that rare n-grams fall among common ones, and among each other.
+        network = fit_ngrams(NgramHasher(64, BUCKETS), 3, train, ([], targets[:0]))
+        return torch.cat([array.flatten() for array in network.state_dict().values()])
+
+    assert torch.equal(weights("4821"), weights("7305")) != is_kept
 
 
 def test_many_classes_get_fewer_buckets():

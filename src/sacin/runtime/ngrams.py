@@ -6,7 +6,7 @@ docs/tiny-models.md specifies it. Saved models depend on every detail here.
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +16,16 @@ from sacin.runtime.hashing import Hasher
 from sacin.runtime.tokens import Text, Tokens
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio; products wrap around
-_MAX_COUNT = 127
+MAX_COUNT = 127
+
+
+class Ngrams(NamedTuple):
+    """Each occurrence of an n-gram in some rows, before n-grams share buckets."""
+
+    numbers: np.ndarray  # its 64-bit hash
+    rows: np.ndarray
+    sides: np.ndarray  # 1 if it starts in the second text of a pair, and else 0
+    truncated: np.ndarray  # for each row
 
 
 class NgramHasher:
@@ -37,15 +46,21 @@ class NgramHasher:
             folder / self.FILE_NAME, {"max_length": self.max_length, "buckets": self.buckets}
         )
 
-    def __call__(self, texts: Sequence[Text]) -> Tokens:
+    def ngrams(self, texts: Sequence[Text]) -> Ngrams:
         words = self._hasher(texts)
         rows = np.repeat(np.arange(len(texts)), words.lengths)
         whole, stem = words.digests.view("<u8")[:, ::8][words.ids].T + words.segments.astype("u8")
-        in_one_row = rows[:-1] == rows[1:]
-        bigrams = (whole[:-1] * _MIXER + whole[1:])[in_one_row]
-        buckets = (np.concatenate([whole, stem, bigrams]) * _MIXER >> 32).astype(int) % self.buckets
-        owners = np.concatenate([rows, rows, rows[1:][in_one_row]])
-        keys, counts = np.unique(owners * self.buckets + buckets, return_counts=True)
+        firsts = np.flatnonzero(rows[:-1] == rows[1:])
+        numbers = np.concatenate([whole, stem, whole[firsts] * _MIXER + whole[firsts + 1]])
+        owners, segments = (np.concatenate([a, a, a[firsts]]) for a in (rows, words.segments))
+        return Ngrams(numbers, owners, segments & 1, words.truncated)
+
+    def bucket_of(self, numbers: np.ndarray) -> np.ndarray:
+        return (numbers * _MIXER >> 32).astype(int) % self.buckets
+
+    def __call__(self, texts: Sequence[Text]) -> Tokens:
+        numbers, rows, _, truncated = self.ngrams(texts)
+        keys, counts = np.unique(rows * self.buckets + self.bucket_of(numbers), return_counts=True)
         owner, ids = np.divmod(keys, self.buckets)
-        counts = counts.clip(max=_MAX_COUNT).astype(np.int8)
-        return Tokens(ids.astype(np.int32), counts, np.bincount(owner), words.truncated)
+        counts = counts.clip(max=MAX_COUNT).astype(np.int8)
+        return Tokens(ids.astype(np.int32), counts, np.bincount(owner), truncated)

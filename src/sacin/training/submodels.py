@@ -13,7 +13,7 @@ from transformers import PreTrainedModel
 from sacin.config import Settings
 from sacin.data.dataset import Dataset
 from sacin.methods import Design
-from sacin.nn.blueprint import Blueprint, NgramBlueprint, TinyBlueprint
+from sacin.nn.blueprint import Blueprint, TinyBlueprint
 from sacin.nn.network import Network
 from sacin.nn.pretrained import load_encoder, load_tokenizer
 from sacin.nn.saved import AnyNetwork
@@ -187,6 +187,4 @@ def ngram_model(
     """`splits` are the texts and classes to train on, and those for the temperature."""
     buckets = bucket_count(len(splits[0][0]), classes)
     reader = NgramHasher(source["max_length"], buckets)
-    examples = (Examples(reader(texts), targets) for texts, targets in splits)
-    network = fit_ngrams(NgramBlueprint(classes=classes, buckets=buckets), *examples)
-    return Trained(network, reader, packed=False)
+    return Trained(fit_ngrams(reader, classes, *splits), reader, packed=False)
