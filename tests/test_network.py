@@ -14,6 +14,7 @@ from sacin.nn.enhancer import LightweightConvolution, depth_distribution
 from sacin.nn.families import ARCHITECTURES, family_of
 from sacin.nn.pretrained import load_encoder, load_tokenizer
 from sacin.nn.saved import load_network, save_network
+from sacin.runtime.torch_backend import TorchBackend
 
 MASK = torch.tensor([[1.0] * 7, [1.0] * 4 + [0.0] * 3])
 
@@ -130,3 +131,16 @@ def test_checkpoints_that_cannot_work_are_refused(backbone, tmp_path):
     )
     with pytest.raises(SacinError, match=r"is a novel model; supported architectures: .*bert"):
         load_encoder(str(folder))
+
+
+def test_half_precision_keeps_the_rotary_frequencies(tmp_path):
+    network = make_network(make_checkpoint(tmp_path / "encoder", 1, family="modernbert", size=64))
+    save_network(network, tmp_path)
+    submodel = describe(load_network(tmp_path, "eager"), "backbone")
+    block = TorchBackend(tmp_path, submodel, "cpu", 1, half=True)._parts["blocks.0"]
+    position, hidden = torch.tensor([[8000]]), torch.zeros(1, dtype=torch.float16)
+    cosines, _ = block.rotary(hidden, position, block.kind)
+    base = network.config.rope_parameters[block.kind]["rope_theta"]
+    expected = (8000 / base ** (torch.arange(0, 16, 2).double() / 16)).cos()
+    torch.testing.assert_close(cosines[0, 0, :8].double(), expected, atol=2e-3, rtol=0)
+    assert {weight.dtype for weight in block.parameters()} == {torch.float16}

@@ -27,7 +27,11 @@ class TorchBackend:
         on_gpu = self._device.type == "cuda"
         is_half = (on_gpu if half is None else half) and not submodel.is_tiny
         self._dtype = torch.float16 if is_half else torch.float32
-        network = load_network(folder).to(self._device, self._dtype)
+        network = load_network(folder)
+        # Not the buffers: in fp16, rotary frequencies give a wrong angle at late positions.
+        for weight in network.parameters():
+            weight.data = weight.data.to(self._dtype)
+        network.to(self._device)
         self._parts = {name: network.part(name) for name in submodel.parts}
         self.batch_tokens = 16384 if on_gpu else 1024
 
