@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 
 import sacin
-from sacin.config import PublishSettings
-from sacin.data.dataset import Dataset
-from sacin.data.trained_on import was_trained_on
+from sacin.config import DataSettings, PublishSettings
 from sacin.files import read_json
 from sacin.params import load_settings
 from sacin.reporting.gate import Challenger, failures_against, own_failures
@@ -77,10 +75,13 @@ def test_the_gate_compares_on_rows_that_neither_trained_on(
     assert [failure in text for text in failures] == ([True] if failure else [])
 
 
-def test_a_model_knows_what_it_trained_on(finished_run):
-    splits = Dataset.load(finished_run / "splits").splits
-    assert was_trained_on(finished_run / "model", splits["train"]["key"]).all()
-    assert not was_trained_on(finished_run / "model", splits["test"]["key"]).any()
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_gate_says_when_the_champion_may_have_seen_the_test_rows(seed):
+    new, old = challenger("abaa"), champion("abab")
+    for manifest, split_seed in [(new.manifest, 0), (old.manifest, seed)]:
+        manifest.provenance = {"settings": {"data": dict(DataSettings(split_seed=split_seed))}}
+    (failure,) = failures_against(new, old, None, 0)
+    assert ("on 4 test rows" in failure, "may have trained" in failure) == (True, seed == 1)
 
 
 def test_a_local_run_has_a_champion(finished_run, classifier, monkeypatch):

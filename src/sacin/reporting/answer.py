@@ -81,14 +81,18 @@ def scores_in_words(scores: dict[str, Any]) -> list[str]:
         lines.append(f"{rows:,} have a label that the model lacks, which counts against it")
     if rows := scores["rows_in_train"]:
         lines.append(f"{rows:,} were in the model's training")
+    elif rows is None:
+        lines.append("an unknown number were in the model's training")
+    original = scores["baseline"] != "full"
     for name, point in scores["points"].items():
         (low, high), novel = point["accuracy_interval"], point["not_in_train"]
         lines.append(
             f"{name}: {point['accuracy']:.1%} {measure(scores)} ({low:.1%} to {high:.1%}), "
             f"macro-F1 {point['macro_f1']:.1%}, {point['mean_layers']:.1f} layers"
+            + (f", differs from the original on {point['disagreement']:.1%}" if original else "")
             + (f"; {novel['accuracy']:.1%} on the new rows alone" if rows and novel else "")
         )
-    return lines + class_warnings(scores["points"])
+    return lines + class_warnings(scores["points"], scores["baseline"])
 
 
 def measure(metrics: dict[str, Any]) -> str:

@@ -36,8 +36,15 @@ def own_failures(challenger: Challenger, settings: PublishSettings) -> list[str]
 
 
 def failures_against(
-    challenger: Challenger, champion: Classifier, in_champions_train: np.ndarray, max_loss: float
+    challenger: Challenger,
+    champion: Classifier,
+    in_champions_train: np.ndarray | None,
+    max_loss: float,
 ) -> list[str]:
+    """Compare the two on the test rows that neither is known to have trained on.
+
+    A registered model does not say what it trained on. That can only favour the champion.
+    """
     ours, multi_label = challenger.manifest, challenger.manifest.multi_label
     if champion.manifest.shape.is_pair != ours.shape.is_pair:
         return ["one of it and the champion takes pairs, and the other single texts"]
@@ -45,7 +52,12 @@ def failures_against(
         return ["one of it and the champion gives several labels a text, and the other one"]
     if lost := sorted(set(champion.labels) - set(challenger.manifest.labels)):
         return [f"it lacks the champion's labels {', '.join(map(repr, lost[:5]))}"]
-    rows = np.flatnonzero(~challenger.in_train & ~in_champions_train)
+    seen, caveat = challenger.in_train, ""
+    if in_champions_train is not None:
+        seen = seen | in_champions_train
+    elif _split_settings(ours) != _split_settings(champion.manifest):
+        caveat = ", some of which the champion may have trained on: its data was split differently"
+    rows = np.flatnonzero(~seen)
     if not len(rows):
         return ["it or the champion trained on every test row, so they cannot be compared"]
     answers = [cell_of(p.label) for p in champion.predict([challenger.texts[row] for row in rows])]
@@ -54,5 +66,13 @@ def failures_against(
     theirs = row_scores(encode(answers, names, multi_label), encode(truth, names, multi_label))
     gain = paired_difference(challenger.row_scores[rows], theirs)["difference"]
     if gain < -max_loss:
-        return [f"it is {-100 * gain:.1f} points under the champion on {len(rows):,} test rows"]
+        return [
+            f"it is {-100 * gain:.1f} points under the champion on {len(rows):,} test rows{caveat}"
+        ]
     return []
+
+
+def _split_settings(manifest: Manifest) -> list[Any]:
+    """While these stay the same, a text that was a test row stays one as the data grows."""
+    data = manifest.provenance["settings"]["data"]
+    return [data[key] for key in ("split_seed", "test_share", "group_column")]

@@ -8,7 +8,7 @@ import mlflow
 from mlflow.exceptions import MlflowException
 
 from sacin.config import Settings
-from sacin.data.trained_on import was_trained_on
+from sacin.data.trained_on import knows_training_rows, was_trained_on
 from sacin.reporting.gate import Challenger, failures_against, own_failures
 from sacin.runtime.addresses import fetch_registered
 from sacin.runtime.classifier import load_as_configured
@@ -27,7 +27,7 @@ def promote(
     while not failures and (current := _champion_version(client, name)) not in (beaten, None):
         folder, _ = fetch_registered(f"models:/{name}/{current}", mlflow.get_tracking_uri())
         champion = load_as_configured(folder, settings)
-        seen = was_trained_on(folder, test_keys)
+        seen = was_trained_on(folder, test_keys) if knows_training_rows(folder) else None
         failures, beaten = failures_against(challenger, champion, seen, rules.max_loss), current
     if failures:
         return {"name": name, "version": None, "failures": failures}

@@ -46,6 +46,11 @@ class Manifest(BaseModel, frozen=True):
     def multi_label(self) -> bool:
         return self.submodels[-1].multi_label
 
+    @property
+    def baseline(self) -> str:
+        """What its guarantees are measured against, in words."""
+        return "the original" if self.keeps_checkpoint else "full"
+
     def checked(self, folder: Path) -> ModelPath:
         """The model's `folder`, as a path that checks each file that is read through it."""
         return folder if self.files is None else CheckedPath(folder, self.files)

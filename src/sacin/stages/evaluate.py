@@ -40,7 +40,7 @@ def run(
         dataset.occurs_in_train("test"),
         dataset.all_labels,
     )
-    # A checkpoint learned from other rows than these, so no floor compares with it.
+    # A checkpoint learned from other rows than these, so no TF-IDF baseline compares with it.
     floor = None if manifest.keeps_checkpoint else pd.read_parquet(profile / "difficulty.parquet")
     if floor is not None:
         correct, difficulty = floor.query("split == 'test'")[["correct", "difficulty"]].to_numpy().T
@@ -57,7 +57,7 @@ def run(
         "method": manifest.provenance["settings"]["method"],
         "multi_label": manifest.multi_label,
         "labelled": bool(dataset.label_columns),
-        "baseline": "the original" if manifest.keeps_checkpoint else "full",
+        "baseline": manifest.baseline,
         "default_point": manifest.default_point,
         "backend": settings.backend,
         "threads": threads,

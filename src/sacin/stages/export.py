@@ -7,7 +7,6 @@ import numpy as np
 
 from sacin.config import Settings
 from sacin.data.dataset import Dataset
-from sacin.data.trained_on import save_trained_on
 from sacin.export.describe import describe
 from sacin.export.exporter import Exporter
 from sacin.files import read_json
@@ -41,7 +40,6 @@ def run(splits: Path, trained: Path, exported: Path, settings: Settings) -> None
         facts["parameters"] = sum(weight.numel() for weight in network.parameters())
         facts["bytes"] = sum(path.stat().st_size for path in folder.iterdir())
 
-    save_trained_on(exported, dataset.trained_on)
     Manifest(
         labels=own.get("labels") or dataset.labels,
         keeps_checkpoint=keeps_checkpoint,
