@@ -159,10 +159,12 @@ def kubernetes(folder):
 
 
 @contextmanager
-def sacin_server(model, folder, *options, **variables):
-    """Yields its address and its process."""
+def sacin_server(model, folder, *options, open_files=None, **variables):
+    """Yields its address and its process. `open_files` is a limit that it cannot raise."""
     port = free_port()
     command = [sys.executable, "-m", "sacin", "serve", model, f"--port={port}", *options]
+    if open_files:
+        command = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh", *command]
     address = f"http://127.0.0.1:{port}"
     with running(command, folder, lambda: answers(f"{address}/health"), **variables) as process:
         yield address, process

@@ -7,6 +7,7 @@ import servers
 import yaml
 from toys import ROOT
 
+pytestmark = pytest.mark.slow
 STRICTLY = ("--validate=strict", "--warnings-as-errors", "--filename=-")
 
 

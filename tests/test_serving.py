@@ -1,8 +1,11 @@
 import json
 import signal
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from http.client import HTTPResponse
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from servers import sacin_server
 from toys import MARKER, make_rows
 
-from sacin.serving.pool import Kind, Pool, QueueFullError
+from sacin.serving.pool import AbandonedError, Kind, Pool, QueueFullError
 
 KEY = {"Authorization": "Bearer open sesame"}
 TEXTS = [text for text, _ in make_rows(300, seed=4)]
@@ -98,6 +101,24 @@ def test_odd_requests_get_the_cause_and_no_text_is_repeated(address, logs, body,
     assert MARKER not in reply.text + "".join(log.read_text() for log in logs.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("body", "media_type", "status"),
+    [
+        (b'{"texts": []}', "Application/JSON; charset=utf-8", 200),
+        (b'{"texts": []}', "application/vnd.api+json", 200),
+        (b'{"texts": []}', "text/plain", 422),
+        (b'{"texts": []}', None, 422),
+        *(
+            pytest.param(body, "application/json", 422, id=str(body[:12]))
+            for body in (b"", b"null", b"[1]", b'{"texts": ["a', b'"\xff"', b"[" * 50_000)
+        ),
+    ],
+)
+def test_only_json_is_read(address, body, media_type, status):
+    reply = requests.post(f"{address}/predict", body, headers=KEY | {"Content-Type": media_type})
+    assert (reply.status_code, "detail" in reply.json()) == (status, status != 200)
+
+
 def test_a_body_with_no_stated_length_is_limited_too(address):
     pieces, headers = (b" " * 10_000 for _ in range(20)), KEY | {"Content-Type": "application/json"}
     assert requests.post(f"{address}/predict", pieces, headers=headers).status_code == 413
@@ -113,6 +134,114 @@ def test_only_health_and_the_pages_need_no_key(address):
     assert "/predict" in requests.get(f"{address}/openapi.json").json()["paths"]
 
 
+@pytest.mark.parametrize("ending", ["%0A", "/", "?a=b"])
+def test_no_other_spelling_of_a_path_passes_without_the_key(address, ending):
+    replies = [requests.get(address + path + ending) for path in ("/model", "/metrics")]
+    replies.append(requests.post(f"{address}/predict{ending}", json={"texts": ["a"]}))
+    assert {reply.status_code for reply in replies} <= {401, 404}
+
+
+@pytest.fixture
+def connect():
+    """Opens a bare connection to an address, and sends it some bytes."""
+
+    def opened(address, data=b""):
+        place = ("127.0.0.1", int(address.rpartition(":")[2]))
+        client = stack.enter_context(socket.create_connection(place, timeout=20))
+        client.sendall(data)
+        return client
+
+    with ExitStack() as stack:
+        yield opened
+
+
+def upload(texts, size=0):
+    """The bytes of a request to /predict, with its body padded to `size`."""
+    body = json.dumps({"texts": texts, "point": "full"}).ljust(size)
+    head = "POST /predict HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\n"
+    return f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode()
+
+
+def status_of(client):
+    reply = HTTPResponse(client)
+    reply.begin()
+    assert json.loads(reply.read())
+    return reply.status
+
+
+@pytest.fixture(scope="module")
+def patient(finished_run, tmp_path_factory):
+    """A server whose time limit is out of the way, and that may open few files."""
+    folder = tmp_path_factory.mktemp("patient")
+    limits = ["timeout_seconds=600", "max_texts=30000", "max_queue=100000"]
+    options = ["--set=threads=1", *(f"--set=serve.{limit}" for limit in limits)]
+    with sacin_server(finished_run / "model", folder, *options, open_files=512) as (address, _):
+        yield address
+    assert len(next(folder.iterdir()).read_text().splitlines()) == 1  # nothing but its address
+
+
+@pytest.mark.slow
+def test_a_client_runs_out_of_time_unless_it_waits_for_the_model(finished_run, tmp_path, connect):
+    options = ["--set=serve.timeout_seconds=0.5", "--set=serve.max_texts=5000", "--set=threads=1"]
+    with sacin_server(finished_run / "model", tmp_path, *options) as (address, _):
+        request = upload(["a"])
+        waiting = connect(address, upload(["spy " * 60] * 5000))
+        silent, served = connect(address), connect(address, request)
+        stalled = [connect(address, request[:end]) for end in (5, 40, -1)]
+        with pytest.raises(ConnectionError):  # a trickle earns no more time
+            trickling = connect(address)
+            for byte in request:
+                trickling.sendall(bytes([byte]))
+                time.sleep(0.1)
+        assert [status_of(client) for client in (*stalled, served)] == [408, 408, 408, 200]
+        assert (silent.recv(1), served.recv(1)) == (b"", b"")
+        waiting.settimeout(120)
+        assert status_of(waiting) == 200
+
+
+def test_idle_connections_past_the_limit_on_files_make_way(patient, connect):
+    idle = [connect(patient) for _ in range(600)]
+    assert requests.get(f"{patient}/health", timeout=20).status_code == 200
+    assert idle[0].recv(1) == b""
+    idle[-1].sendall(upload(["a"]))
+    assert status_of(idle[-1]) == 200
+
+
+def test_stalled_uploads_share_a_limit_and_the_quietest_go_first(patient, connect):
+    request = upload(["a"], size=8_000_000)
+    stalled = [connect(patient, request[:-1]) for _ in range(12)]  # eight fit in 64 MiB
+    assert [status_of(client) for client in stalled[:2]] == [503, 503]
+    stalled[-1].sendall(request[-1:])
+    assert status_of(stalled[-1]) == 200
+
+
+def test_headers_without_end_count_as_an_upload(patient, connect):
+    client = connect(patient, b"GET /health HTTP/1.1\r\n")
+    with pytest.raises(ConnectionError):
+        for _ in range(1000):
+            client.sendall(b"Padding: %s\r\n" % (b"a" * 100_000))
+
+
+def test_pipelined_requests_are_answered_in_order(patient, connect):
+    last = b"GET /health HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"
+    replies = connect(patient, upload(["a"]) + upload([None]) + last).makefile("rb").read()
+    assert [reply[:3] for reply in replies.split(b"HTTP/1.1 ")[1:]] == [b"200", b"422", b"200"]
+
+
+def test_the_model_stops_when_its_client_leaves(patient, connect):
+    before = scraped(patient).get(("sacin_requests_total", "499"), 0)
+    client = connect(patient, upload(["spy " * 60] * 30_000))
+    while not scraped(patient)["sacin_queued_texts",]:
+        time.sleep(0.01)
+    client.close()
+    while scraped(patient)["sacin_queued_texts",]:
+        time.sleep(0.01)
+    metrics = scraped(patient)
+    assert sum(n for key, n in metrics.items() if key[0] == "sacin_predictions_total") < 30_000
+    assert metrics.get(("sacin_requests_total", "499"), 0) > before
+
+
+@pytest.mark.slow
 def test_it_sheds_load_and_finishes_what_it_took_on_sigterm(finished_run, tmp_path):
     limits = ["--set=serve.max_queue=1000", "--set=serve.max_texts=20000", "--set=threads=1"]
     with sacin_server(finished_run / "model", tmp_path, *limits) as (address, process):
@@ -153,6 +282,15 @@ def test_single_texts_share_a_batch_and_pass_bulk_requests():
     assert [bulk.result(30) for bulk in bulks] == [[letter * 500] * 100 for letter in "XYZ"]
     assert [single.result(30) for single in singles] == [["A"], ["B"], ["C"]]
     assert ["a", "b", "c"] in held.batches[:3]
+
+
+def test_an_abandoned_request_is_never_run_and_frees_its_places():
+    held = Held()
+    left = [held.pool.submit(texts, FAST, lambda: True) for texts in (["a"], ["x" * 500] * 50)]
+    stayed = held.pool.submit(["b"], FAST)
+    held.go.set()
+    assert [type(request.exception(30)) for request in left] == [AbandonedError] * 2
+    assert (stayed.result(30), held.batches, held.pool.queued) == (["B"], [["first"], ["b"]], 0)
 
 
 def test_a_bad_text_fails_only_its_own_request():

@@ -1,41 +1,37 @@
-"""The routes, and what stands before them: the key and the limits."""
+"""The server's routes."""
 
-import asyncio
-import hmac
-import json
 import logging
-import time
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.datastructures import Headers
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
 
 from sacin.config import ServeSettings
 from sacin.errors import SacinError
 from sacin.runtime.classifier import Classifier
 from sacin.serving.audit import Audit
+from sacin.serving.connections import CLIENT_LEFT
+from sacin.serving.gateway import Gateway, json_response, problem
 from sacin.serving.metrics import Metrics
-from sacin.serving.pool import Kind, Pool, QueueFullError
+from sacin.serving.pool import AbandonedError, Kind, Pool, QueueFullError
+from sacin.serving.relay import Relay
 from sacin.serving.schemas import Problem, Question, Reply
 
 log = logging.getLogger(__name__)
 
 _PAGE = Path(__file__).with_name("page.html")
-_KEYED_PATHS = ("/predict", "/model", "/metrics")
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     401: {"model": Problem, "description": "The API key is missing or wrong."},
-    413: {"description": "The body is over serve.max_body_bytes."},
+    408: {"model": Problem, "description": "It took over serve.timeout_seconds to arrive."},
+    413: {"model": Problem, "description": "The body is over serve.max_body_bytes."},
     422: {"model": Problem, "description": "Bad input, or over serve.max_texts."},
-    503: {"model": Problem, "description": "The queue is full. Try again shortly."},
+    503: {"model": Problem, "description": "The server is overloaded. Try again shortly."},
 }
 # FastAPI would send traces and exceptions wherever the environment's OTEL_ variables point.
 _NO_TELEMETRY = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
@@ -48,7 +44,8 @@ def make_app(
     workers: int,
     limits: ServeSettings,
     api_key: str | None,
-) -> FastAPI:
+) -> ASGIApp:
+    """Build the application, and start the threads that run the model."""
     manifest = classifier.manifest
     pool = Pool(
         lambda texts, kind: classifier.predict(texts, kind.point, explain=kind.explain),
@@ -56,36 +53,37 @@ def make_app(
         limits.max_queue,
     )
     metrics = Metrics(manifest, lambda: pool.queued)
+    relay = Relay()
     audit = Audit(manifest, pool, limits.audit_share, metrics.registry)
     app = FastAPIOffline(
         title="sacin", version=version("sacin"), redoc_url=None, telemetry=_NO_TELEMETRY
     )
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=limits.max_body_bytes)
-    app.add_middleware(_Door, api_key=api_key, metrics=metrics)
-    app.add_exception_handler(RequestValidationError, _invalid)
     needs_key: dict[str, Any] | None = {"security": [{"key": []}]} if api_key else None
 
     @app.post("/predict", response_model=Reply, responses=_PROBLEMS, openapi_extra=needs_key)
-    async def predict(question: Question) -> Response:
+    async def predict(question: Question, request: Request) -> Response:
         """A prediction for each text, in order."""
         if len(question.texts) > limits.max_texts:
-            return _problem(422, f"send at most {limits.max_texts} texts (serve.max_texts)")
+            return problem(422, f"send at most {limits.max_texts} texts (serve.max_texts)")
         try:
             point = classifier.point_name(question.point or default_point)
             texts = [classifier.checked(text, row) for row, text in enumerate(question.texts)]
-            answers = await asyncio.wrap_future(pool.submit(texts, Kind(point, question.explain)))
+            kind, client_left = Kind(point, question.explain), request.scope["state"][CLIENT_LEFT]
+            answers = await relay.wait(pool.submit(texts, kind, client_left))
+        except AbandonedError:
+            raise ClientDisconnect from None
         except SacinError as error:
-            return _problem(422, str(error))
+            return problem(422, str(error))
         except QueueFullError:
-            return _problem(503, "the queue is full (serve.max_queue)", {"Retry-After": "1"})
+            return problem(503, "the queue is full (serve.max_queue)", {"Retry-After": "1"})
         except Exception as error:
-            # Not its words, which may quote a text.
+            # Only the type, because the message may quote a text.
             log.error("a request failed with %s", type(error).__name__)
-            return _problem(500, "the model failed on these texts")
-        metrics.count(point, answers)
+            return problem(500, "the model failed on these texts")
+        metrics.count_predictions(point, answers)
         audit.sample(point, texts, answers)
         rows = [answer.row() | {"probabilities": answer.probabilities} for answer in answers]
-        return _json(200, {"model": name, "point": point, "predictions": rows})
+        return json_response(200, {"model": name, "point": point, "predictions": rows})
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -115,49 +113,4 @@ def make_app(
         app.openapi()["components"]["securitySchemes"] = {
             "key": {"type": "http", "scheme": "bearer"}
         }
-    return app
-
-
-class _Door:
-    """Checks the key before any of the body is read, and counts the answers."""
-
-    def __init__(self, app: ASGIApp, api_key: str | None, metrics: Metrics) -> None:
-        self._app, self._key, self._metrics = app, api_key, metrics
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, app = scope.get("path"), self._app
-        if self._key and path in _KEYED_PATHS:
-            scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
-            is_right = hmac.compare_digest(given.encode("latin-1"), self._key.encode())
-            if scheme.lower() != "bearer" or not is_right:
-                hint = "send the header 'Authorization: Bearer <API key>'"
-                app = _problem(401, hint, {"WWW-Authenticate": "Bearer"})
-        await app(scope, receive, self._counting(send) if path == "/predict" else send)
-
-    def _counting(self, send: Send) -> Callable[[Message], Any]:
-        started = time.monotonic()
-
-        def counted(message: Message) -> Any:
-            if message["type"] == "http.response.start":
-                self._metrics.requests.labels(message["status"]).inc()
-                self._metrics.seconds.observe(time.monotonic() - started)
-            return send(message)
-
-        return counted
-
-
-async def _invalid(request: Request, error: Exception) -> Response:
-    """FastAPI's own answer would repeat the input."""
-    assert isinstance(error, RequestValidationError)
-    problem = error.errors()[0]
-    if isinstance(error.body, bytes):
-        return _problem(422, "send JSON, with the header 'Content-Type: application/json'")
-    return _problem(422, f"{'.'.join(map(str, problem['loc'][:3]))[:80]}: {problem['msg']}")
-
-
-def _problem(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
-    return _json(status, {"detail": detail}, headers)
-
-
-def _json(status: int, content: Any, headers: dict[str, str] | None = None) -> Response:
-    return Response(json.dumps(content), status, headers, "application/json")
+    return Gateway(app, predict, api_key, limits.max_body_bytes, metrics)

@@ -18,6 +18,8 @@ _BUSY_TEXTS = 256  # in the queue; past this, audits would only add to the clien
 
 
 class Audit:
+    """Measures how often each operating point disagrees with `full` on live traffic."""
+
     def __init__(
         self, manifest: Manifest, pool: Pool, share: float, registry: CollectorRegistry
     ) -> None:
@@ -29,7 +31,7 @@ class Audit:
             "audit_disagreements", "Of those, the ones that full answered otherwise."
         )
         live = gauge("disagreement", f"With full, of the last {RECENT_TEXTS} audited texts.")
-        promised = gauge("promised_disagreement", "The budget that the point was certified for.")
+        budget = gauge("promised_disagreement", "The budget that the point was certified for.")
         self._recent = {
             name: deque[bool](maxlen=RECENT_TEXTS) for name in manifest.points if name != "full"
         }
@@ -38,10 +40,10 @@ class Audit:
             if (
                 guarantee := manifest.points[name].guarantee
             ) and guarantee.measure == "disagreement":
-                promised.labels(name).set(guarantee.budget)
+                budget.labels(name).set(guarantee.budget)
 
     def sample(self, point: str, texts: list[Text], answers: list[Prediction]) -> None:
-        """The client does not wait for it."""
+        """Queue a random sample of the texts for `full`. The client does not wait for it."""
         rows = [row for row in range(len(texts)) if random.random() < self._share]
         if rows and point != "full" and self._pool.queued < _BUSY_TEXTS:
             with suppress(QueueFullError):

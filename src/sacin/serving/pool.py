@@ -27,13 +27,20 @@ class Kind(NamedTuple):
 
 
 class QueueFullError(Exception):
-    pass
+    """The request does not fit in the queue."""
+
+
+class AbandonedError(Exception):
+    """The request was dropped, because nobody waits for it any more."""
 
 
 @dataclass(eq=False)
 class _Job:
+    """One request: the rows that still wait, and the answers so far."""
+
     texts: list[Text]
     kind: Kind
+    is_abandoned: Callable[[], bool]
     future: Future[list[Prediction]] = field(default_factory=Future)
     answers: dict[int, Prediction] = field(default_factory=dict)
 
@@ -48,7 +55,7 @@ _Batch = dict[_Job, list[int]]
 
 
 class Pool:
-    """Small requests go whole, and large ones a piece at a time. The two lines take turns."""
+    """Runs small requests whole and large ones a piece at a time, from two queues in turn."""
 
     def __init__(
         self, predict: Callable[[list[Text], Kind], list[Prediction]], workers: int, max_queue: int
@@ -62,8 +69,11 @@ class Pool:
         for _ in range(workers):
             threading.Thread(target=self._work, daemon=True).start()
 
-    def submit(self, texts: list[Text], kind: Kind) -> Future[list[Prediction]]:
-        job = _Job(texts, kind)
+    def submit(
+        self, texts: list[Text], kind: Kind, is_abandoned: Callable[[], bool] = lambda: False
+    ) -> Future[list[Prediction]]:
+        """Queue a request. Once `is_abandoned()` is true, no more of its texts are run."""
+        job = _Job(texts, kind, is_abandoned)
         job.future.set_running_or_notify_cancel()
         if not texts:
             job.future.set_result([])
@@ -82,9 +92,11 @@ class Pool:
             with self._changed:
                 self._changed.wait_for(lambda: self._small or self._large)
                 batch = self._take()
-            self._run(batch)
+            if batch:
+                self._run(batch)
 
     def _take(self) -> _Batch:
+        """Fill a batch from the queue whose turn it is, dropping abandoned requests."""
         self._turns.rotate()
         line = next(filter(None, self._turns))
         kind, batch = line[0].kind, _Batch()
@@ -93,6 +105,9 @@ class Pool:
             if room <= 0:
                 break
             line.remove(job)
+            if job.is_abandoned():
+                self._finish(job, job.future.set_exception, AbandonedError())
+                continue
             rows = batch[job] = []
             while job.waiting and (room > 0 or line is self._small):
                 rows.append(job.waiting.pop())
@@ -102,6 +117,7 @@ class Pool:
         return batch
 
     def _run(self, batch: _Batch) -> None:
+        """Predict a batch, size the next by its speed, and finish the requests that are whole."""
         kind, started = next(iter(batch)).kind, time.monotonic()
         members = [(job, row) for job, rows in batch.items() for row in rows]
         try:
@@ -127,6 +143,7 @@ class Pool:
                 )
 
     def _finish(self, job: _Job, settle: Callable[[Any], None], outcome: Any) -> None:
+        """Free a request's places in the queue and settle its future, once."""
         with self._changed:
             if not job.future.done():
                 self.queued -= job.places

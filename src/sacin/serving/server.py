@@ -1,23 +1,62 @@
-"""`sacin serve`."""
+"""`sacin serve`: loads a model, and runs the HTTP server until a signal stops it."""
 
 import hashlib
 import logging
+import math
 import os
 import signal
 import socket
 
 import uvicorn
+from starlette.types import ASGIApp
 
-from sacin.config import Settings
+from sacin.config import ServeSettings, Settings
 from sacin.errors import SacinError
 from sacin.hardware import usable_cpus
 from sacin.runtime.classifier import load_to_serve
 from sacin.runtime.manifest import Manifest
 from sacin.serving.app import make_app
+from sacin.serving.connections import (
+    ACCEPTS_AT_ONCE,
+    Connection,
+    ConnectionLimits,
+    allow_connections,
+)
 
 log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 120
+_BACKLOG = 2048
+
+
+class _Server(uvicorn.Server):
+    """uvicorn, with limits on its connections and without the features that we do not use."""
+
+    def __init__(self, app: ASGIApp, settings: ServeSettings) -> None:
+        self._limits = ConnectionLimits(settings, allow_connections())
+
+        class LimitedConnection(Connection):
+            limits = self._limits
+
+        config = uvicorn.Config(
+            app,
+            http=LimitedConnection,
+            ws="none",
+            lifespan="off",
+            proxy_headers=False,
+            access_log=False,
+            log_level="warning",
+            backlog=ACCEPTS_AT_ONCE,
+            timeout_keep_alive=math.ceil(settings.timeout_seconds),
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        for listener in sockets or []:  # asyncio has cut the kernel's queue to `config.backlog`
+            listener.listen(_BACKLOG)
+        self._limits.close_overdue()
 
 
 def serve(model: str, host: str, port: int, point: str | None, settings: Settings) -> None:
@@ -32,15 +71,12 @@ def serve(model: str, host: str, port: int, point: str | None, settings: Setting
     app = make_app(classifier, name, point, workers, settings.serve, api_key and api_key.strip())
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except (OSError, OverflowError) as error:
         raise SacinError(f"cannot listen on {host}, port {port}: {error}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     address = f"[{host}]" if family == socket.AF_INET6 else host
-    config = uvicorn.Config(
-        app, log_level="warning", access_log=False, timeout_graceful_shutdown=_GRACE_SECONDS
-    )
-    server = uvicorn.Server(config)
+    server = _Server(app, settings.serve)
     # uvicorn raises the signal again once it has answered what was in flight: that is a clean end.
     signal.signal(signal.SIGTERM, server.handle_exit)
     log.info(
@@ -54,6 +90,6 @@ def serve(model: str, host: str, port: int, point: str | None, settings: Setting
 
 
 def _name(manifest: Manifest) -> str:
-    """Its data set, and a hash that changes with any new training or calibration."""
+    """Name a model by its data set, and a hash that changes with any training or calibration."""
     digest = hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()[:8]
     return f"{manifest.provenance.get('data', {}).get('name', 'model')}@{digest}"
