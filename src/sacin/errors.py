@@ -23,12 +23,14 @@ class NoLabelsError(SacinError):
 
 
 def is_for_the_user(error: Exception) -> bool:
-    """Libraries in Rust, C++ and SQLite each have an error of their own for a full disk."""
+    """Say whether the user can fix this error, so that it needs no traceback."""
+    # Libraries in Rust, C++ and SQLite each have an error of their own for a full disk.
     is_full = re.search(r"No space left|disk is full|quota exceeded|File too large", str(error))
     return isinstance(error, SacinError | OSError | MemoryError) or bool(is_full)
 
 
 def require_extra(extra: str, purpose: str) -> None:
+    """Refuse to go on, naming the extra to install, if one of its packages is missing."""
     if not all(find_spec(module) for module in _EXTRAS[extra]):
         raise SacinError(
             f"{purpose} needs the '{extra}' extra: install sacin[{extra}] from the same source, "
@@ -37,7 +39,7 @@ def require_extra(extra: str, purpose: str) -> None:
 
 
 def one_line(error: Exception) -> str:
-    """Less any password, which libraries quote as part of an address."""
+    """Format an error as one line, with any credentials in an address removed."""
     words = "out of memory" if isinstance(error, MemoryError) else " ".join(str(error).split())
     return "sacin: error: " + re.sub(r"://\S*@", "://***@", words)
 
@@ -50,7 +52,7 @@ def log_to_standard_error() -> None:
 
 
 def first_problem(error: ValidationError) -> str:
-    """Pydantic's complaint as one line that names the field."""
+    """Format pydantic's first complaint as one line that names the field."""
     problem = error.errors()[0]
     field = ".".join(map(str, problem["loc"]))
     message = problem["msg"].removeprefix("Value error, ")

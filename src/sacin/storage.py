@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from sacin.errors import SacinError, require_extra
-from sacin.files import cached
+from sacin.files import cached, sha256
 
 SCHEME = "s3://"
 
@@ -24,7 +24,7 @@ def join(address: str, *names: str) -> str:
 
 @contextmanager
 def _s3(address: str) -> Iterator[tuple[Any, str, str]]:
-    """A client, the bucket and the key."""
+    """Yield a client, the bucket and the key, and turn boto3's errors into ours."""
     require_extra("remote", f"The address {address}")
     import boto3
     from boto3.exceptions import Boto3Error
@@ -38,7 +38,7 @@ def _s3(address: str) -> Iterator[tuple[Any, str, str]]:
 
 
 def listing(address: str) -> dict[str, str]:
-    """The ETag of each object in a folder, by relative name. A single object has the name ""."""
+    """Map each object in a folder to its ETag, by relative name. A single object is named ""."""
     with _s3(address) as (client, bucket, key):
         if key and not key.endswith("/"):
             # Keys come in order, so the object itself is first. Neighbours can be millions.
@@ -52,16 +52,16 @@ def listing(address: str) -> dict[str, str]:
 
 
 def version(address: str | Path) -> str:
-    """Changes when a file or folder does, here or in S3."""
+    """Return a hash that changes when the file or folder does, here or in S3."""
     if is_remote(address):
         tags = listing(str(address))
     else:
-        tags = {name: _sha256(path) for name, path in _files(Path(address)).items()}
+        tags = {name: sha256(path) for name, path in _files(Path(address)).items()}
     return _digest(tags)
 
 
 def local_copy(address: str | Path) -> Path:
-    """A local path as it is. From S3, a download that is cached until the source changes."""
+    """Return a local path for an address. An S3 download is cached until its source changes."""
     if not is_remote(address):
         return Path(address).expanduser()
     source = str(address).rstrip("/")
@@ -90,7 +90,7 @@ def download(address: str, target: Path) -> None:
 
 
 def upload(source: Path, address: str) -> None:
-    """A file or a folder. Each object appears whole, or not at all."""
+    """Upload a file or a folder. Each object appears whole, or not at all."""
     with _s3(address) as (client, bucket, key):
         for name, path in _files(source).items():
             client.upload_file(str(path), bucket, join(key, name).strip("/"))
@@ -107,11 +107,6 @@ def _files(path: Path) -> dict[str, Path]:
     files = {file.relative_to(path): file for file in sorted(path.rglob("*")) if file.is_file()}
     # A hidden folder, such as .git, is no part of the data and can hold credentials.
     return {n.as_posix(): f for n, f in files.items() if not any(p[0] == "." for p in n.parts)}
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _digest(value: object) -> str:

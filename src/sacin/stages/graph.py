@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sacin.config import Settings
 from sacin.errors import SacinError, require_extra
-from sacin.files import read_json, replace, staged
+from sacin.files import read_json, remove_partials, staged
 from sacin.routing.calibration import check_recall_labels
 from sacin.storage import is_remote
 
@@ -32,12 +32,10 @@ LAYOUT = {
     "review": "review.csv",
     "receipt": "mlflow.json",
 }
-_MARKER = ".sacin-run"
-_RERUN = ".sacin-rerun"
 
 
 class Stage(NamedTuple):
-    """Artifacts go by their names in `LAYOUT`, and are parameters of `sacin.stages.<stage>.run`."""
+    """What a stage reads and writes: keys of `LAYOUT`, and parameters of its module's `run`."""
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -76,13 +74,18 @@ STAGES = {
 }
 
 
-def run_stage(name: str, folder: Path, settings: Settings, **arguments: Any) -> None:
-    """Run one stage in `folder`. Its outputs appear whole, or not at all."""
+def run_stage(
+    name: str, folder: Path, settings: Settings, into: Path | None = None, **arguments: Any
+) -> None:
+    """Run one stage on `folder`. Its outputs appear there, or in `into`, whole or not at all."""
     require_extra("train", "Training")
     started, stage = time.monotonic(), STAGES[name]
     paths = {key: folder / LAYOUT[key] for key in stage.inputs + stage.scratch}
     with ExitStack() as stack:
-        paths |= {key: stack.enter_context(staged(folder / LAYOUT[key])) for key in stage.outputs}
+        for key in stage.outputs:
+            target = (into or folder) / LAYOUT[key]
+            remove_partials(target)
+            paths[key] = stack.enter_context(staged(target))
         import_module(f"sacin.stages.{name}").run(**paths, **arguments, settings=settings)
     for key in stage.scratch:
         shutil.rmtree(paths[key], ignore_errors=True)
@@ -90,38 +93,27 @@ def run_stage(name: str, folder: Path, settings: Settings, **arguments: Any) -> 
 
 
 def run_all(data: str, test: str | None, folder: Path, settings: Settings, store: Path) -> None:
-    """`store` holds MLflow's database, unless there is a server."""
+    """Run every stage into `folder`. `store` holds MLflow's database, unless there is a server."""
     require_extra("train", "Training")
+    from sacin.stages.run_folder import RunFolder  # needs that extra
+
     if is_remote(folder):
         raise SacinError("--out takes a local folder")
-    _claim(folder)
-    # A finished run stays whole until all that replaces it is.
-    work = folder / _RERUN if (folder / LAYOUT["model"]).exists() else folder
-    run_stage("ingest", work, settings, data=data, test=test)
-    # DVC would keep the trained model past this fault, but this run would start over.
-    labels = read_json(work / LAYOUT["splits"] / "summary.json")["labels"]
+    out = RunFolder(folder, [LAYOUT[key] for stage in STAGES.values() for key in stage.outputs])
+    inputs = [data, test, settings.data.unlabelled, settings.model.backbone, settings.model.small]
+    with out.claimed(name for name in inputs if name):
+        with out.building() as work:
+            run_stage("ingest", work, settings, data=data, test=test)
+            _check_recall_budget(work, settings)
+            for name in list(STAGES)[1:-1]:
+                run_stage(name, work, settings)
+        with out.building() as work:  # apart, so that an unreachable MLflow costs no model
+            run_stage("publish", folder, settings, into=work, store=store)
+
+
+def _check_recall_budget(folder: Path, settings: Settings) -> None:
+    """Check its labels now. Calibration does too, but by then the training would be wasted."""
+    labels = read_json(folder / LAYOUT["splits"] / "summary.json")["labels"]
     if settings.calibrate.recall_budget and not labels:
         raise SacinError("calibrate.recall_budget needs labelled rows")
     check_recall_labels(settings.calibrate.recall_budget, list(labels))
-    for name in list(STAGES)[1:-1]:
-        run_stage(name, work, settings)
-    if work != folder:
-        (folder / LAYOUT["receipt"]).unlink(missing_ok=True)
-        for name in LAYOUT.values():
-            if (work / name).exists():
-                replace(work / name, folder / name)
-        shutil.rmtree(work)
-    run_stage("publish", folder, settings, store=store)
-
-
-def _claim(folder: Path) -> None:
-    """Stages replace their outputs, so they must never find a user's files under those names."""
-    if not (folder / _MARKER).exists():
-        for name in LAYOUT.values():
-            if (folder / name).exists():
-                raise SacinError(
-                    f"{folder / name} is not from `sacin run`, which would replace it: "
-                    "choose another --out"
-                )
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARKER).touch()

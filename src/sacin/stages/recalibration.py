@@ -33,9 +33,9 @@ _MAX_ROWS = 20_000  # unless data.max_calibration_rows is set; more would buy li
 
 
 def recalibrate(model: str, data: str, out: Path, given: Settings) -> None:
+    """Write a copy of `model` to `out`, with its operating points fitted on the rows of `data`."""
     source = model_folder(model)
-    if is_remote(out) or (out.exists() and (out.is_file() or any(out.iterdir()))):
-        raise SacinError(f"--out must be a new or empty local folder, and {out} is not")
+    _require_empty(out)
     if out.resolve().is_relative_to(source.resolve()):
         raise SacinError("--out must not be inside the model's folder")
     manifest = Manifest.load(source)
@@ -61,13 +61,19 @@ def recalibrate(model: str, data: str, out: Path, given: Settings) -> None:
         all(point.trusts_enhancer for point in manifest.points.values()),
     )
     origin = {"calibrated_on": {"name": Path(data).name, "rows": len(rows)}}
-    with staged(out) as folder:
+    with staged(out.resolve()) as folder:
         shutil.copytree(source, folder)
         manifest.calibrated(points, settings, origin).save(folder)
+        _require_empty(out)  # again, because calibrating takes minutes
+
+
+def _require_empty(out: Path) -> None:
+    if is_remote(out) or (out.exists() and (out.is_file() or any(out.iterdir()))):
+        raise SacinError(f"--out must be a new or empty local folder, and {out} is not")
 
 
 def _inherited(manifest: Manifest, given: Settings) -> Settings:
-    """The model's own settings, but for those of calibration that the user gave."""
+    """Return the model's own settings, overridden by the calibration settings that were given."""
     stored = Settings.model_validate(manifest.provenance.get("settings", {}))
     named = given.model_dump(include={"backend", "threads", "device"}, exclude_unset=True)
     for key in given.calibrate.model_fields_set:
@@ -78,6 +84,7 @@ def _inherited(manifest: Manifest, given: Settings) -> Settings:
 
 
 def _unseen(rows: pd.DataFrame, model: Path, settings: Settings) -> pd.DataFrame:
+    """Keep a sample of the usable rows that the model did not train on."""
     rows = rows.assign(key=[text_key(text) for text in texts_of(rows)])
     unwanted = {
         "no text": rows.filter(like="text").eq("").all(axis=1).to_numpy(),
@@ -98,6 +105,7 @@ def _unseen(rows: pd.DataFrame, model: Path, settings: Settings) -> pd.DataFrame
 
 
 def _classes(rows: pd.DataFrame, manifest: Manifest) -> np.ndarray | None:
+    """Encode the rows' labels as the model's classes, if there are labels."""
     if "label" not in rows:
         log.info(
             "no column is plainly the label (data.label_column): the budget is on disagreement"
