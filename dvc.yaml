@@ -1,29 +1,26 @@
 # Each stage lists only the code and settings that it uses, so a new target or a new plot never
 # retrains. tests/test_graph.py holds this file to the stages' imports and to stages/graph.py.
 stages:
+  # Writes a file for each stage with what DVC cannot watch: hashes of the folders that settings
+  # name, the values that the method chooses, and `train` without its checkpoint settings.
+  identify:
+    foreach: ${datasets}
+    do:
+      cmd: sacin stage identify "${item}" --params params.yaml
+      always_changed: true
+      params: [train]
+      outs:
+        - out/${item}/identity
+
   ingest:
     foreach: ${datasets}
     do:
       cmd: sacin stage ingest "${item}" --params params.yaml
       deps:
         - data
+        - out/${item}/identity/ingest.json
         - src/sacin/stages/ingest.py
-        - src/sacin/data/catalog.py
-        - src/sacin/data/catalog.yaml
-        - src/sacin/data/columns.py
-        - src/sacin/data/corpus.py
-        - src/sacin/data/dataset.py
-        - src/sacin/data/delimited.py
-        - src/sacin/data/download.py
-        - src/sacin/data/folders.py
-        - src/sacin/data/grids.py
-        - src/sacin/data/labels.py
-        - src/sacin/data/names.py
-        - src/sacin/data/records.py
-        - src/sacin/data/sources.py
-        - src/sacin/data/splits.py
-        - src/sacin/data/tables.py
-        - src/sacin/data/workbooks.py
+        - src/sacin/data
         - src/sacin/shape.py
       params: [data]
       outs:
@@ -48,6 +45,7 @@ stages:
       deps:
         - out/${item}/splits
         - out/${item}/validation.json
+        - out/${item}/identity/profile.json
         - src/sacin/stages/profile.py
         - src/sacin/data/dataset.py
         - src/sacin/data/baseline.py
@@ -59,7 +57,7 @@ stages:
         - src/sacin/nn/pretrained.py
         - src/sacin/routing/correctness.py
         - src/sacin/runtime/hashing.py
-      params: [method, model, train]
+      params: [method, model]
       outs:
         - out/${item}/profile
 
@@ -70,6 +68,7 @@ stages:
       deps:
         - out/${item}/splits
         - out/${item}/profile
+        - out/${item}/identity/train.json
         - src/sacin/stages/train.py
         - src/sacin/data/dataset.py
         - src/sacin/data/svm.py
@@ -79,7 +78,7 @@ stages:
         - src/sacin/runtime/ngrams.py
         - src/sacin/runtime/tokens.py
         - src/sacin/training
-      params: [method, seed, model, train]
+      params: [method, seed, model]
       outs:
         - out/${item}/trained
         - out/${item}/history.json
@@ -91,6 +90,7 @@ stages:
       deps:
         - out/${item}/splits
         - out/${item}/trained
+        - out/${item}/identity/export.json
         - src/sacin/stages/export.py
         - src/sacin/data/dataset.py
         - src/sacin/data/trained_on.py
@@ -128,13 +128,14 @@ stages:
         - out/${item}/splits
         - out/${item}/exported
         - out/${item}/logits
+        - out/${item}/identity/calibrate.json
         - src/sacin/stages/calibrate.py
         - src/sacin/stages/recorded.py
         - src/sacin/data/dataset.py
         - src/sacin/methods.py
         - src/sacin/routing
         - src/sacin/runtime/manifest.py
-      params: [method, seed, backend, data, model, train, export, calibrate]
+      params: [method, seed, backend, data, model, export, calibrate]
       outs:
         - out/${item}/model
 

@@ -92,7 +92,7 @@ calibrate:
   exit_share: [0.20, 0.25]      # of all rows; T1 aims at the middle
   enhance_share: [0.05, 0.10]   # of all rows; T2 aims at the middle
   window: 2                     # heads whose entropies the window rule sums (lambda)
-  # The fast point is the cheapest that is certified to keep this promise against `full`.
+  # `fast` is the cheapest that is certified to stay within this budget against `full`.
   budget: null                  # * 0.01, which is one point
   measure: null                 # * accuracy lost; or disagreement, which needs no labels
   confidence: 0.9
@@ -103,7 +103,7 @@ publish:
   experiment: sacin       # in MLflow
   promote: true           # a model that passes the gate becomes models:/<name>@champion
   registry_prefix: ""     # <name> is this, then the data set's name
-  min_accuracy: floor     # or a share, such as 0.9
+  min_accuracy: floor     # the TF-IDF baseline's; or a share, such as 0.9
   max_loss: 0.0           # of accuracy, against the champion
 
 # For `sacin serve` alone; see docs/serving.md.

@@ -16,6 +16,7 @@ class Project:
     def __init__(self, folder, backbone):
         self.folder = folder
         self.settings = [*SMALL, f"model.backbone={backbone}", "datasets=[toy.csv]"]
+        self.settings.append("data.max_train_rows=null")
         for name in (".dvc/config", ".dvcignore", "dvc.yaml", "data/.gitignore"):
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
@@ -26,7 +27,8 @@ class Project:
 
     def set(self, setting):
         self.settings.append(setting)
-        values = load_settings(None, self.settings).model_dump(mode="json")
+        settings = load_settings(ROOT / "params.yaml", self.settings)
+        values = settings.model_dump(mode="json", exclude_unset=True)  # the method chooses the rest
         (self.folder / "params.yaml").write_text(yaml.safe_dump(values))
 
     def start(self, *arguments):

@@ -10,6 +10,7 @@ from sacin.data.dataset import Dataset
 from sacin.errors import SacinError
 from sacin.files import read_json, staged
 from sacin.params import changed, excerpt, load_settings
+from sacin.stages import recalibration
 
 
 def test_inspect(cli, tmp_path):
@@ -39,10 +40,23 @@ def test_inspect(cli, tmp_path):
         (["inspect", "sst2", "--set", "calibrate.exit_share=[0.3, 0.2]"], "[low, high]"),
         (["inspect", "sst2", "--params", "absent.yaml"], "absent.yaml"),
         (["predict", "absent", "-"], "not a model folder"),
+        (["run", "a.csv", "--out=o", "--set=serve.max_texts=1"], "no effect on `sacin run`"),
+        (["run", "a.csv", "--out=o", "--set=datasets=[sst2]"], "no effect"),
+        (["accelerate", "c", "a.csv", "--out=o", "--set=cluster.gpus=0"], "no effect"),
+        (["accelerate", "c", "a.csv", "--out=o", "--set=model.backbone=d"], "no effect"),
+        (["inspect", "a.csv", "--set=seed=1"], "no effect"),
+        (["predict", "m", "-", "--set=train.epochs=1"], "no effect"),
+        (["predict", "m", "-", "--set=data.max_test_rows=5"], "no effect"),
+        (["evaluate", "m", "a.csv", "--set=calibrate.budget=0.1"], "no effect"),
+        (["calibrate", "m", "a.csv", "--out=o", "--set=model.max_length=8"], "no effect"),
+        (["serve", "m", "--set=calibrate.default_point=fast"], "no effect"),
+        (["stage", "export", "sst2", "--set=train.epochs=1"], "no effect on `sacin stage export`"),
+        (["predict", "absent", "-", "--params", ROOT / "params.yaml"], "not a model folder"),
         (["stage", "ingest", "../outside.csv"], "in the folder data/"),
     ],
 )
-def test_bad_input_gives_one_line(cli, arguments, message):
+def test_bad_input_gives_one_line(cli, arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     status, _, errors = cli(*arguments)
     assert (status, errors.count("\n")) == (1, 1)
     assert message in errors
@@ -107,6 +121,19 @@ def test_calibrate_keeps_the_models_own_settings_where_params_has_null(finished_
     assert read_json(out / "model.json")["provenance"]["settings"]["calibrate"]["budget"] == 0.03
 
 
+def test_calibrate_keeps_what_appears_in_its_folder_meanwhile(
+    finished_run, cli, tmp_path, monkeypatch
+):
+    data, out = write_csv(tmp_path / "a.csv", make_rows(100, seed=3)), tmp_path / "new"
+    out.mkdir()
+    fit_points = recalibration.fit_points
+    monkeypatch.setattr(
+        recalibration, "fit_points", lambda *a, **k: (out / "mine").touch() or fit_points(*a, **k)
+    )
+    assert cli("calibrate", finished_run / "model", data, "--out", out)[0] == 1
+    assert [path.name for path in out.iterdir()] == ["mine"]
+
+
 def test_inspect_counts_the_rows_of_a_file_with_no_labels(cli, tmp_path):
     (tmp_path / "a.txt").write_text("one\ntwo\n")
     status, output, errors = cli("inspect", tmp_path / "a.txt", "--json")
@@ -118,7 +145,7 @@ def test_a_rerun_that_fails_late_leaves_the_finished_run_whole(
     finished_run, backbone, cli, tmp_path, monkeypatch
 ):
     def contents():
-        paths = (p for p in out.rglob("*") if p.is_file() and ".sacin-rerun" not in p.parts)
+        paths = (p for p in out.rglob("*") if p.is_file() and ".sacin-work" not in p.parts)
         return {path: path.read_bytes() for path in paths}
 
     def full_disk(*_, **__):

@@ -21,8 +21,7 @@ from toys import ROOT, make_checkpoint
 from pipelines import cli as pipelines_cli
 from sacin import cli as sacin_cli
 from sacin.config import Section, Settings
-from sacin.methods import check_method, design_of
-from sacin.params import load_settings
+from sacin.methods import design_of
 
 PAGES = {path: path.read_text("utf-8") for path in report.PAGES}
 REFERENCE = PAGES[ROOT / "docs/settings.md"]
@@ -121,7 +120,8 @@ def test_a_pages_commands_parse_and_their_settings_hold(path):
         for name, module in PROGRAMS.items():
             if match := re.search(rf"(?:^|\| ){name} (.*)", line):
                 options = module.make_parser().parse_args(shlex.split(match[1]))
-                check_method(load_settings(None, options.set))
+                options.params = None
+                sacin_cli.settings_for(options)
 
 
 @pytest.mark.slow
@@ -151,7 +151,7 @@ def test_the_quick_commands_run_in_the_manuals_order(finished_run, cli, tmp_path
                 piped = line.replace("| sacin", f"| {shlex.quote(str(scripts / 'sacin'))}")
                 assert b'"label"' in subprocess.check_output(piped, shell=True)
             else:
-                small = toy if words[1] in ("run", "accelerate") else []
+                small = {"run": toy, "accelerate": toy[1:]}.get(words[1], [])
                 status, _, errors = cli(*words[1:], *(f"--set={setting}" for setting in small))
                 assert status == 0, f"{line}\n{errors}"
         for text in PAGES.values():

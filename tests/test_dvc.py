@@ -2,22 +2,31 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
 
 import pytest
 from project import Project
-from toys import make_rows, write_csv
+from toys import make_checkpoint, make_rows, write_csv
 
 import sacin
 from sacin.files import read_json
+from sacin.stages.graph import LAYOUT
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL and process groups")
 
 
 def stages_run(output):
-    return re.findall(r"Running stage '(\w+)@", output)
+    """Less `identify`, which always runs."""
+    return re.findall(r"Running stage '(?!identify)(\w+)@", output)
+
+
+def stale(project):
+    """The stages that DVC would run first."""
+    project.dvc("repro", "identify")
+    return re.findall(r"^(?!identify)(\w+)@", project.dvc("status"), re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +61,7 @@ def test_a_killed_run_resumes_to_the_weights_of_one_that_was_not(resumed, finish
 
 def test_only_what_a_change_touches_runs_again(resumed):
     project, _ = resumed
+    project.set("train.checkpoint_seconds=5")
     assert stages_run(project.dvc("repro")) == []
 
     project.set("calibrate.exit_share=[0.4, 0.5]")
@@ -61,9 +71,30 @@ def test_only_what_a_change_touches_runs_again(resumed):
 
     with (project.folder / "src/sacin/reporting/plots.py").open("a") as file:
         file.write("# a new plot\n")
-    assert re.findall(r"^(\w+)@", project.dvc("status"), re.MULTILINE) == ["evaluate"]
+    assert stale(project) == ["evaluate"]
     write_csv(project.folder / "data/toy.csv", make_rows(1501))
     assert "ingest@" in project.dvc("status")
+
+
+def test_dvc_sees_the_folders_that_settings_name_and_accelerates_budget(tmp_path, backbone):
+    """The stages' own outputs are stand-ins, since only what DVC decides is tested."""
+    backbone, mirror = shutil.copytree(backbone, tmp_path / "encoder"), tmp_path / "mirror"
+    (mirror / "weibo").mkdir(parents=True)
+    (mirror / "weibo/weibo_senti_100k.csv").write_text("old")
+    (tmp_path / "project").mkdir()
+    project = Project(tmp_path / "project", backbone)
+    for setting in ("datasets=[weibo]", f"data.mirror={mirror}", "method=accelerate"):
+        project.set(setting)
+    project.dvc("repro", "identify")
+    for name in LAYOUT.values():
+        (project.folder / "out/weibo" / name).write_text(name)
+    project.dvc("commit", "--force")
+
+    (mirror / "weibo/weibo_senti_100k.csv").write_text("new")
+    assert stale(project) == ["ingest"]
+    make_checkpoint(backbone, seed=1)
+    project.set("calibrate.budget=0.004")
+    assert stale(project) == ["ingest", "profile", "train", "export", "calibrate"]
 
 
 def test_dvc_shows_the_plots(resumed):

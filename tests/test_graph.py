@@ -28,16 +28,19 @@ def artifacts(entries):
 
 
 def test_the_stages_are_the_same():
-    assert list(DVC) == list(STAGES)
+    assert list(DVC) == ["identify", *STAGES]
 
 
 @pytest.mark.parametrize("name", STAGES)
 def test_inputs_and_outputs_are_the_same(name):
     stage, declared = STAGES[name], DVC[name]
     outputs = [entry for key in ("outs", "metrics", "plots") for entry in declared.get(key, [])]
-    assert artifacts(declared["deps"]) == {LAYOUT[key] for key in stage.inputs}
+    # These sections name folders, or hold keys that the method chooses or that change nothing.
+    needs_identity = {"data", "model", "train", "export"} & set(stage.settings)
+    identity = {f"identity/{name}.json"} if needs_identity else set()
+    assert artifacts(declared["deps"]) == {LAYOUT[key] for key in stage.inputs} | identity
     assert artifacts(outputs) == {LAYOUT[key] for key in stage.outputs}
-    assert tuple(declared.get("params", [])) == stage.settings
+    assert declared.get("params", []) == [key for key in stage.settings if key != "train"]
     parameters = inspect.signature(import_module(f"sacin.stages.{name}").run).parameters
     assert set(parameters) & set(LAYOUT) == {*stage.inputs, *stage.outputs, *stage.scratch}
 
@@ -60,5 +63,5 @@ def test_the_code_and_settings_that_a_stage_uses_are_declared(name):
 
     used = set(re.findall(r"settings\.(\w+)", source)) & set(Settings.model_fields)
     used |= {"backend"} if "load_as_configured" in source else set()
-    tracked = {key.split(".")[0] for key in DVC[name].get("params", [])}
+    tracked = {key.split(".")[0] for key in STAGES[name].settings}
     assert used - UNTRACKED_SETTINGS <= tracked

@@ -13,6 +13,7 @@ from pathlib import Path
 from sacin.config import Settings
 from sacin.data.outputs import FORMATS
 from sacin.errors import (
+    SacinError,
     is_for_the_user,
     log_to_standard_error,
     one_line,
@@ -20,9 +21,30 @@ from sacin.errors import (
 )
 from sacin.files import read_json
 from sacin.methods import check_method
-from sacin.params import load_settings
+from sacin.params import changed, load_settings
 from sacin.runtime.addresses import LOCAL_STORE
 from sacin.stages.graph import LAYOUT, STAGES, run_all
+
+# The settings, or whole sections, that each command reads. A `--set` of any other is refused.
+_MACHINE = ("threads", "device")
+_FILE = ("text_columns", "column_names", "format", "separator", "encoding", "quotes", "sheet")
+_PREDICT = (*_MACHINE, "backend", *(f"data.{key}" for key in _FILE))
+_EVALUATE = (*_PREDICT, "data.label_column", "data.label_separator")
+_RUN = (*_MACHINE, *dict.fromkeys(key for stage in STAGES.values() for key in stage.settings))
+_READS = {
+    "run": _RUN,
+    "accelerate": _RUN,
+    "inspect": ("method", "data"),
+    "predict": _PREDICT,
+    "evaluate": _EVALUATE,
+    "calibrate": (*_EVALUATE, "data.labels", "data.max_calibration_rows", "calibrate"),
+    "serve": (*_MACHINE, "backend", "serve"),
+    "stage identify": _RUN,
+    **{f"stage {name}": (*_MACHINE, *stage.settings) for name, stage in STAGES.items()},
+}
+# The method chooses these stages' defaults, and under `accelerate` so does the budget.
+_READS["stage ingest"] += ("method",)
+_READS["stage export"] += ("method", "calibrate.budget")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,17 +52,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def dispatch(options: argparse.Namespace) -> int:
-    """Run `options.command` with its settings, and give the exit status."""
+    """Run `options.command` with its settings, and return the exit status."""
     log_to_standard_error()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the console's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        given = options.set
-        if checkpoint := getattr(options, "checkpoint", None):
-            given = [*given, "method=accelerate", f"model.backbone={json.dumps(checkpoint)}"]
-        settings = load_settings(options.params, given)
-        check_method(settings)
-        options.command(options, settings)
+        options.command(options, settings_for(options))
     except BrokenPipeError:
         # The reader has what it wanted, as with `| head`. Python would complain again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -52,6 +69,27 @@ def dispatch(options: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def settings_for(options: argparse.Namespace) -> Settings:
+    """Load a command's settings, and refuse a `--set` that would have no effect on it."""
+    fixed = {}
+    if checkpoint := getattr(options, "checkpoint", None):
+        fixed = {"method": "accelerate", "model.backbone": checkpoint}
+    settings = changed(load_settings(options.params, options.set), fixed)
+    name = getattr(options, "command_name", None)  # the Kubeflow commands have none
+    name = f"stage {options.name}" if name == "stage" else name
+    reads = _READS[name] if name else tuple(Settings.model_fields)
+    for key in (override.partition("=")[0].strip() for override in options.set):
+        if key in fixed:
+            raise SacinError(f"`sacin {name}` sets {key} itself, so --set {key} has no effect")
+        if not any(f"{key}.".startswith(f"{read}.") for read in reads):
+            raise SacinError(
+                f"--set {key} has no effect on `sacin {name}`, which reads: {', '.join(reads)}"
+            )
+    if "model" in reads:
+        check_method(settings)
+    return settings
 
 
 def _run(options: argparse.Namespace, settings: Settings) -> None:
@@ -111,6 +149,7 @@ def _serve(options: argparse.Namespace, settings: Settings) -> None:
 
 
 def settings_options(params: Path | None = None) -> argparse.ArgumentParser:
+    """Return a parent parser with `--params` and `--set`."""
     settings = argparse.ArgumentParser(add_help=False)
     settings.add_argument(
         "--params", type=Path, default=params, metavar="FILE", help="settings, as in params.yaml"
@@ -129,7 +168,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     parser = argparse.ArgumentParser(prog="sacin", description="Sample-adaptive text classifiers.")
     parser.add_argument("--version", action="version", version=version("sacin"))
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, dest="command_name", metavar="COMMAND")
 
     out = argparse.ArgumentParser(add_help=False, parents=[data, settings])
     out.add_argument(
@@ -182,7 +221,7 @@ def make_parser() -> argparse.ArgumentParser:
     serve.set_defaults(command=_serve)
 
     stage = commands.add_parser("stage", parents=[settings], help="run one stage, as DVC does")
-    stage.add_argument("name", choices=STAGES)
+    stage.add_argument("name", choices=["identify", *STAGES])
     stage.add_argument("dataset", metavar="DATASET", help="an entry of datasets")
     stage.set_defaults(command=_stage)
     return parser

@@ -17,7 +17,7 @@ from sacin.methods import with_method_defaults
 
 
 def load_settings(params: Path | None = None, overrides: Sequence[str] = ()) -> Settings:
-    """The defaults, then the file `params`, then each `KEY=VALUE` of `overrides`."""
+    """Apply the file `params` to the defaults, and then each `KEY=VALUE` of `overrides`."""
     values = _parse_yaml(params.read_bytes(), str(params)) or {} if params else {}
     if not isinstance(values, dict):
         raise SacinError(f"{params} must map settings to values")
@@ -30,7 +30,7 @@ def load_settings(params: Path | None = None, overrides: Sequence[str] = ()) -> 
 
 
 def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """A copy with new values for some dotted keys."""
+    """Return a copy with new values for some dotted keys."""
     values = settings.model_dump(exclude_unset=True)
     for key, value in changes.items():
         _assign(values, key, value)
@@ -38,7 +38,7 @@ def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
 
 
 def excerpt(settings: Settings, keys: Iterable[str]) -> dict[str, Any]:
-    """The values of some dotted keys, nested as in `params.yaml`."""
+    """Return the values of some dotted keys, nested as in `params.yaml`."""
     everything, values = settings.model_dump(mode="json"), dict[str, Any]()
     for key in keys:
         _assign(values, key, reduce(getitem, key.split("."), everything))

@@ -10,13 +10,18 @@ from sacin.errors import SacinError
 from sacin.params import changed
 from sacin.runtime.addresses import LOCAL_STORE
 from sacin.stages.graph import run_stage
+from sacin.stages.identify import write_identities
 from sacin.storage import is_remote
 
 _WATCHED = Path("data")
 
 
 def run_for_entry(name: str, entry: str, settings: Settings) -> Path:
-    """Gives the folder of the entry's outputs."""
+    """Run one stage of `dvc.yaml`, and return the folder of the entry's outputs."""
+    folder = Path("out") / entry
+    if name == "identify":
+        write_identities(entry, folder / "identity", settings)
+        return folder
     arguments: dict[str, dict[str, Any]] = {
         "ingest": {"data": source_of(entry) if name == "ingest" else None, "test": None},
         # `dvc exp run --temp` works in a copy that it deletes; DVC_ROOT is the real checkout.
@@ -24,13 +29,12 @@ def run_for_entry(name: str, entry: str, settings: Settings) -> Path:
     }
     if name == "ingest" and (unlabelled := settings.data.unlabelled):
         settings = changed(settings, {"data.unlabelled": source_of(unlabelled, "data.unlabelled")})
-    folder = Path("out") / entry
     run_stage(name, folder, settings, **arguments.get(name, {}))
     return folder
 
 
 def source_of(entry: str, setting: str = "datasets") -> str:
-    """A file must lie where DVC watches, or a change to it would leave a stale model."""
+    """Find an entry in the catalog or in `data/`. DVC would miss a change to any other file."""
     if entry in catalog():
         return entry
     if is_remote(entry):
