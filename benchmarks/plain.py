@@ -15,7 +15,8 @@ class PlainClassifier(nn.Module):
         family, layers = network.config.model_type, {"bert": "encoder", "distilbert": "transformer"}
         if family not in layers:
             raise SystemExit(f"the peers take BERT and DistilBERT encoders, and not {family}")
-        self.encoder, self.has_segments = AutoModel.from_config(network.config), family == "bert"
+        self.encoder = AutoModel.from_config(network.config)
+        self.has_segments = network.embeddings.has_segments
         self.encoder.embeddings = network.embeddings.inner
         stack = self.encoder.get_submodule(layers[family])
         stack.layer = nn.ModuleList(block.inner for block in network.blocks)

@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import load_file, save_file
+from test_old_formats import unpacked
 from toys import TOPICS, make_checkpoint, make_recording, make_rows, write_csv
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
@@ -12,11 +14,12 @@ import sacin
 from sacin.cli import main
 from sacin.config import CalibrateSettings
 from sacin.data.dataset import Dataset
-from sacin.files import read_json
+from sacin.files import read_json, write_json
 from sacin.nn.blueprint import Blueprint
+from sacin.nn.encoder import Block
 from sacin.nn.families import ARCHITECTURES
 from sacin.nn.network import Network
-from sacin.nn.pretrained import labels_of, load_classifier
+from sacin.nn.pretrained import labels_of, load_classifier, load_tokenizer
 from sacin.nn.saved import load_network, save_network
 from sacin.params import load_settings
 from sacin.routing.certificate import CalibrationSet
@@ -115,6 +118,85 @@ def test_new_thresholds_are_against_the_original_too(run, cli, tmp_path):
     assert "differs from the original on at most 2%" in errors
 
 
+def test_evaluate_compares_with_the_original(tmp_path, cli):
+    model = unpacked("4/accelerated", tmp_path)
+    weights = load_file(path := model / "backbone/weights.safetensors")
+    weights["heads.1.layers.2.bias"][0] += 100  # so the fp32 original, and not int8, says NA
+    save_file(weights, path)
+    data = write_csv(tmp_path / "new.csv", rows := make_rows(100, seed=8))
+    full = json.loads(cli("evaluate", model, data, "--json")[1])["points"]["full"]
+    served = sacin.load(model).predict([text for text, _ in rows], "full")
+    assert full["disagreement"] == np.mean([p.label != "NA" for p in served]) > 0.5
+
+
+def with_tokenizer(folder, **options):
+    path = make_classifier(folder, layers=2) / "tokenizer_config.json"
+    write_json(path, read_json(path) | options)
+    return folder
+
+
+def run_stages(folder, checkpoint, data, *stages):
+    choices = ["method=accelerate", f"model.backbone={checkpoint}", "model.tiny=none"]
+    settings = load_settings(None, [*choices, "model.head_width=8", "train.epochs=1", "threads=1"])
+    run_stage("ingest", folder, settings, data=str(data), test=None)
+    for stage in stages:
+        run_stage(stage, folder, settings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"truncation_side": "left", "model_max_length": 48},
+        {"model_max_length": 12},
+        {"model_input_names": ["input_ids", "attention_mask"], "model_max_length": 48},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_it_reads_text_as_the_checkpoints_tokenizer_does(tmp_path, options):
+    checkpoint = with_tokenizer(tmp_path / "checkpoint", **options)
+    pairs = list(zip(NEW_TEXTS[:60], NEW_TEXTS[60:120], strict=True))
+    data = write_csv(tmp_path / "a.csv", pairs, ("premise", "hypothesis"))
+    run_stages(tmp_path, checkpoint, data, "profile", "train", "export")
+    pairs = [*pairs[:5], (" ".join(NEW_TEXTS), "spy agent")]
+    theirs = pipeline("text-classification", str(checkpoint), top_k=None, truncation=True)(
+        [{"text": first, "text_pair": second} for first, second in pairs]
+    )
+    expected = [[s["score"] for s in sorted(row, key=lambda s: s["label"])] for row in theirs]
+    for backend, tolerance in [("torch", 1e-5), ("onnx", 0.01)]:
+        model = sacin.load(tmp_path / "exported", backend=backend)
+        actual = model.predict_proba(pairs)[:, np.argsort(model.labels)]
+        np.testing.assert_allclose(actual, expected, atol=tolerance)
+
+
+def test_other_tokens_than_transformers_are_refused(tmp_path):
+    checkpoint = with_tokenizer(tmp_path / "checkpoint", split_special_tokens=True)
+    data = write_csv(tmp_path / "a.csv", make_rows(60))
+    with pytest.raises(sacin.SacinError, match="its tokenizer gives other tokens"):
+        run_stages(tmp_path, checkpoint, data, "profile", "train")
+
+
+def test_a_difference_on_long_rows_alone_is_refused(tmp_path, monkeypatch):
+    def forward(block, hidden, mask, right=Block.forward):
+        return right(block, hidden, mask * (torch.arange(mask.shape[1]) < 40))
+
+    monkeypatch.setattr(Block, "forward", forward)
+    data = write_csv(tmp_path / "a.csv", make_rows(60))  # each of under 25 tokens
+    with pytest.raises(sacin.SacinError, match=r"logits differ by .* on 48 tokens"):
+        run_stages(tmp_path, make_classifier(tmp_path / "checkpoint"), data, "profile", "train")
+
+
+@pytest.mark.parametrize("kind", ["BertweetTokenizer", "PhobertTokenizer"])
+def test_a_tokenizer_that_runs_only_in_python_is_refused(tmp_path, kind):
+    folder = make_checkpoint(tmp_path, layers=1, family="roberta")
+    (folder / "tokenizer.json").unlink()
+    write_json(folder / "tokenizer_config.json", {"tokenizer_class": kind})
+    (folder / "vocab.txt").write_text("spy 2\nagent 1\n")
+    (folder / "bpe.codes").write_text("s p 1\n")
+    with pytest.raises(sacin.SacinError, match=f"{kind}, which runs only in Python"):
+        load_tokenizer(str(folder))
+
+
 def test_int8s_own_share_counts_against_the_budget():
     recording = make_recording(np.tile([9.0, 0], (4, 1000, 1)))
     recording.arrays[ORIGINAL] = (np.arange(1000) < 30).astype(int)
@@ -176,6 +258,7 @@ def test_a_multi_label_checkpoint_with_labels_from_params(tmp_path, cli):
     ("make", "message"),
     [
         (make_checkpoint, "no trained head"),
+        (lambda folder: make_classifier(folder, is_decoder=True), "is_decoder"),
         (lambda folder: make_classifier(folder, id2label={0: "score"}), "regression"),
         (lambda folder: make_classifier(folder, problem_type="regression"), "regression"),
         (

@@ -19,6 +19,7 @@ class Blueprint(BaseModel, frozen=True):
     fusion: Literal["aoa", "attention"] = "aoa"
     convolution: bool = True
     multi_label: bool = False
+    segments: bool = True  # false for a checkpoint whose tokenizer never gave it segment ids
 
     def plain(self) -> "Blueprint":
         """An ordinary fine-tune: the last head alone."""

@@ -15,6 +15,9 @@ class Embeddings(nn.Module):
         self.inner = inner
         self.has_segments = has_segments
 
+    def extra_repr(self) -> str:
+        return f"has_segments={self.has_segments}"  # export traces modules of one repr once
+
     def forward(self, ids: Tensor, segments: Tensor) -> Tensor:
         if self.has_segments:
             return self.inner(input_ids=ids, token_type_ids=segments)

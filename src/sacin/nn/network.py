@@ -23,6 +23,7 @@ class Network(nn.Module):
         self.config, self.blueprint = encoder.config, blueprint
         family = family_of(self.config)
         self.embeddings, blocks, norm = family.take_apart(cast(PreTrainedModel, encoder.base_model))
+        self.embeddings.has_segments &= blueprint.segments
         self.blocks = nn.ModuleList(blocks)
         size = self.config.hidden_size
         kinds = [blueprint.exit_heads] * (len(blocks) - 1) + [blueprint.head]

@@ -15,6 +15,7 @@ from transformers import (
     AutoTokenizer,
     PreTrainedConfig,
     PreTrainedModel,
+    TokenizersBackend,
 )
 
 from sacin.errors import SacinError
@@ -30,10 +31,10 @@ def _loading(name: str) -> Iterator[str]:
     transformers.logging.disable_progress_bar()
     try:
         yield str(local_copy(name)) if is_remote(name) else name
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
         raise SacinError(
             f"the encoder '{name}' must be a hub name or a folder, with a config, a tokenizer "
-            f"and safetensors weights: {str(error).splitlines()[0]}"
+            f"and safetensors weights: {str(error).strip().splitlines()[0]}"
         ) from None
 
 
@@ -55,14 +56,26 @@ def load_config(name: str, layers: int | None = None) -> PreTrainedConfig:
     return config
 
 
-def load_tokenizer(name: str) -> tuple[Tokenizer, int | None]:
-    """The tokenizer, less any padding or truncation saved with it, and its unknown token's id."""
+def load_auto_tokenizer(name: str) -> TokenizersBackend:
+    """Load transformers' own tokenizer, which must be a fast one."""
     with _loading(name) as source:
         wrapper = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    if not isinstance(wrapper, TokenizersBackend):
+        raise SacinError(
+            f"the encoder '{name}' has a {type(wrapper).__name__}, which runs only in Python. "
+            "sacin needs a fast tokenizer, one that can be saved as tokenizer.json"
+        )
     # Given a folder with no vocabulary, transformers makes one of special tokens alone.
     if len(wrapper) <= len(wrapper.all_special_tokens):
         raise SacinError(f"the encoder '{name}' has no tokenizer files")
-    tokenizer = wrapper.backend_tokenizer
+    return wrapper
+
+
+def load_tokenizer(name: str) -> tuple[Tokenizer, int | None]:
+    """Load the tokenizer with no padding or truncation, and its unknown token's id."""
+    wrapper = load_auto_tokenizer(name)
+    # Through its saved form, so that it has no setting that the served one would lack.
+    tokenizer = Tokenizer.from_str(wrapper.backend_tokenizer.to_str())
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer, wrapper.unk_token_id
@@ -76,7 +89,10 @@ def load_encoder(name: str, layers: int | None = None) -> PreTrainedModel:
 
 
 def load_classifier(name: str) -> PreTrainedModel:
+    """Load a fine-tuned sequence classifier, or say why it cannot be accelerated."""
     config = load_config(name)
+    if getattr(config, "is_decoder", False):
+        raise SacinError(f"'{name}' has is_decoder set, and sacin runs no causal attention")
     if not hasattr(family_of(config), "head_layers"):
         raise SacinError(f"the family {config.model_type} has no head_layers, to find its head")
     classifier, missing = _load_weights(AutoModelForSequenceClassification, name, config)

@@ -66,6 +66,8 @@ class Subwords:
         assert tokenizer.truncation is not None
         self._tokenizer = tokenizer
         self._limit = tokenizer.truncation["max_length"] * MAX_CHARACTERS_PER_TOKEN
+        keeps_end = tokenizer.truncation["direction"] == "left"
+        self._kept = slice(-self._limit, None) if keeps_end else slice(self._limit)
 
     @classmethod
     def load(cls, folder: ModelPath) -> Self:
@@ -78,7 +80,7 @@ class Subwords:
         ids, segments, truncated, limit = [], [], [], self._limit
         for start in range(0, len(texts), _TEXTS_PER_CALL):
             whole = texts[start : start + _TEXTS_PER_CALL]
-            encodings = self._tokenizer.encode_batch_fast([_readable(t, limit) for t in whole])
+            encodings = self._tokenizer.encode_batch_fast([_readable(t, self._kept) for t in whole])
             for text, encoding in zip(whole, encodings, strict=True):
                 ids.append(encoding.ids)
                 segments.append(encoding.type_ids)
@@ -92,9 +94,9 @@ class Subwords:
         )
 
 
-def _readable(text: Text, limit: int) -> Text:
-    """Cut to `limit` characters, and replace lone surrogates, which tokenizers refuse."""
+def _readable(text: Text, kept: slice) -> Text:
+    """Cut to the `kept` characters, and replace lone surrogates, which tokenizers refuse."""
     if isinstance(text, str):
-        return text[:limit].encode(errors="replace").decode()
-    first, second = (part[:limit].encode(errors="replace").decode() for part in text)
+        return text[kept].encode(errors="replace").decode()
+    first, second = (part[kept].encode(errors="replace").decode() for part in text)
     return first, second

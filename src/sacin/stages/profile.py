@@ -27,6 +27,7 @@ from sacin.nn.families import family_of
 from sacin.nn.pretrained import (
     is_multi_label,
     labels_of,
+    load_auto_tokenizer,
     load_classifier,
     load_config,
     load_tokenizer,
@@ -62,7 +63,7 @@ def run(splits: Path, validation: Path, profile: Path, settings: Settings) -> No
     rows = difficulty_by_row(dataset)
     accuracy = rows.groupby("split")["correct"].mean()
     class_rows = memberships(dataset.classes("train"), len(dataset.labels)).sum(0)
-    log.info("the floor is %.1f%%", 100 * accuracy["test"])
+    log.info("the TF-IDF baseline scores %.1f%%", 100 * accuracy["test"])
     rows.to_parquet(profile / "difficulty.parquet", index=False)
     write_json(
         profile / "profile.json",
@@ -77,7 +78,8 @@ def run(splits: Path, validation: Path, profile: Path, settings: Settings) -> No
 
 
 def _checkpoint(name: str, dataset: Dataset) -> Facts:
-    config = load_classifier(name).config
+    """What a fine-tuned checkpoint fixes: its labels, and how its tokenizer feeds it."""
+    config, tokenizer = load_classifier(name).config, load_auto_tokenizer(name)
     labels, multi_label = labels_of(config), is_multi_label(config)
     try:
         if dataset.multi_label and not multi_label:
@@ -85,7 +87,12 @@ def _checkpoint(name: str, dataset: Dataset) -> Facts:
         check_known(dataset.all_labels, labels)
     except SacinError as error:
         raise SacinError(f"{error}. Rename the labels, or set data.labels to ignored") from None
-    return {"labels": labels, "multi_label": multi_label}
+    return {
+        "labels": labels,
+        "multi_label": multi_label,
+        "truncation_side": tokenizer.truncation_side,
+        "segments": "token_type_ids" in tokenizer.model_input_names,
+    }
 
 
 def _submodels(sample: Sample, settings: Settings) -> dict[str, Facts]:
@@ -100,11 +107,10 @@ def _submodels(sample: Sample, settings: Settings) -> dict[str, Facts]:
         raise SacinError(f"{name} has one layer, so train.recipe {design.recipe} has no inner head")
     if design.small != "none":
         submodels["small"] = _encoder(*_small(design.small, name, sample), sample, model.max_length)
-    # A checkpoint that read less of a text than it can would be another model.
-    is_whole = design.keeps_checkpoint and model.max_length == "auto"
-    length = (
-        family_of(config := load_config(name)).max_tokens(config) if is_whole else model.max_length
-    )
+    length = model.max_length
+    if design.keeps_checkpoint and length == "auto":  # any other length would be another model
+        positions = family_of(config := load_config(name)).max_tokens(config)
+        length = min(positions, int(load_auto_tokenizer(name).model_max_length))
     return submodels | {"backbone": _encoder(name, None, sample, length)}
 
 

@@ -10,6 +10,7 @@ from sacin.nn.network import Network
 from sacin.nn.pretrained import load_classifier
 from sacin.routing.scores import as_choices
 from sacin.training.batches import Examples
+from sacin.training.original import check_against_transformers
 from sacin.training.recipes.one_pass import OnePass
 from sacin.training.submodels import SubmodelTrainer, Trained, ngram_model, subwords_of
 
@@ -27,11 +28,14 @@ def accelerated(trainer: SubmodelTrainer, sources: dict[str, Any]) -> dict[str, 
         exit_unit=True,
         head_width=settings.model.head_width,
         enhancer_layers=0,
+        segments=source["segments"],
     )
     classifier, reader = load_classifier(source["name"]), subwords_of(source)
     phases.reseed()
     recipe = OnePass(network := Network(classifier, blueprint), settings.train)
     texts = trainer.dataset.texts("train") + trainer.dataset.unlabelled_texts
+    classifier.to(device := phases.accelerator.device)
+    check_against_transformers(source, classifier, network.to(device), reader, texts)
     numbers = np.arange(len(texts))
     rows = Examples(reader(texts), np.full(len(texts), -1), targets=numbers)
     classes = as_choices(phases.logits(recipe, rows), blueprint.multi_label).argmax(-1)

@@ -177,7 +177,9 @@ class SubmodelTrainer:
 
 def subwords_of(source: dict[str, Any]) -> Subwords:
     tokenizer, _ = load_tokenizer(source["name"])
-    tokenizer.enable_truncation(source["max_length"])
+    tokenizer.enable_truncation(
+        source["max_length"], direction=source.get("truncation_side", "right")
+    )
     return Subwords(tokenizer)
 
 
