@@ -110,7 +110,7 @@ def test_a_preempted_run_resumes_from_the_object_store(backbone, tmp_path, s3):
         "stage",
         "train",
         "toy",
-        *(f"--set={o}" for o in overrides),
+        *(f"--set={o}" for o in overrides if not o.startswith(("publish.", "calibrate."))),
     ]
     process = subprocess.Popen(command, cwd=tmp_path, start_new_session=True)
     versions = set()

@@ -161,6 +161,16 @@ def test_tasks_ask_the_secret_for_only_the_keys_that_it_has(tmp_path, monkeypatc
     assert "hunter2" not in (tmp_path / "p.yaml").read_text()
 
 
+def test_by_default_tasks_get_exactly_the_documented_secret(tmp_path):
+    guide = (ROOT / "docs/kubeflow.md").read_text()
+    documented = re.findall(
+        r"^(\w+)=", guide.partition("<<END\n")[2].partition("\nEND")[0], re.MULTILINE
+    )
+    assert "AWS_SECRET_ACCESS_KEY" in documented
+    for task in compiled(tmp_path).values():
+        assert list(secret_variables(task)) == documented
+
+
 def test_our_s3_keys_reach_the_task_and_not_kubeflows_launcher(tmp_path):
     secret = {
         "MLFLOW_TRACKING_URI": "http://127.0.0.1:1",
