@@ -77,7 +77,7 @@ def _parse_value(key: str, text: str) -> Any:
 
 def _annotations(section: type[Section], prefix: str = "") -> dict[str, Any]:
     """The type of each setting, by its dotted key."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
             found |= _annotations(type(field.default), f"{prefix}{name}.")
