@@ -34,7 +34,7 @@ SMALL = [
 ]
 
 
-def make_checkpoint(folder, layers=6, seed=0, family="bert", size=32):
+def make_checkpoint(folder, layers=6, seed=0, family="bert", size=32, **fields):
     """Every family gets BERT's kind of tokenizer: what differs between them is the layers."""
     special = ["[UNK]", "[PAD]"] if "roberta" in family else ["[PAD]", "[UNK]"]
     words = [*special, "[CLS]", "[SEP]", "[MASK]", *FILLER, *chain(*TOPICS.values())]
@@ -46,18 +46,17 @@ def make_checkpoint(folder, layers=6, seed=0, family="bert", size=32):
         "modernbert": {"local_attention": 6, "cls_token_id": 2, "sep_token_id": 3}
         | {"bos_token_id": 2, "eos_token_id": 3},
     }
-    config = AutoConfig.for_model(
-        family,
-        vocab_size=len(words),
-        hidden_size=size,
-        num_hidden_layers=layers,
-        num_attention_heads=4,
-        intermediate_size=2 * size,
-        max_position_embeddings=48,
-        initializer_range=0.1,
-        pad_token_id=words.index("[PAD]"),
-        **particular.get(family, {}),
-    )
+    shared = {
+        "vocab_size": len(words),
+        "hidden_size": size,
+        "num_hidden_layers": layers,
+        "num_attention_heads": 4,
+        "intermediate_size": 2 * size,
+        "max_position_embeddings": 48,
+        "initializer_range": 0.1,
+        "pad_token_id": words.index("[PAD]"),
+    }
+    config = AutoConfig.for_model(family, **shared | particular.get(family, {}) | fields)
     torch.manual_seed(seed)
     AutoModel.from_config(config).save_pretrained(folder)
     return folder
