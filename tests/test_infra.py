@@ -7,7 +7,6 @@ import servers
 import yaml
 from toys import ROOT
 
-pytestmark = pytest.mark.slow
 STRICTLY = ("--validate=strict", "--warnings-as-errors", "--filename=-")
 
 

@@ -61,7 +61,7 @@ def test_the_graph_is_dvcs(tmp_path):
         for path in [*stage["outs"], *stage.get("metrics", []), *stage.get("plots", [])]
     }
     expected = {
-        name: {(producers[path], path) for path in stage["deps"] if path in producers}
+        name: {(producers[path], path) for path in stage.get("deps", []) if path in producers}
         for name, stage in dvc.items()
     }
     actual = {}
@@ -70,7 +70,7 @@ def test_the_graph_is_dvcs(tmp_path):
         actual[task["key"]] = {
             (s["producerTask"], "out/${item}/" + LAYOUT[s["outputArtifactKey"]]) for s in sources
         }
-    assert actual == expected | {"identify": set(), "compare": set()}
+    assert actual == expected | {"compare": set()}
 
 
 def test_it_fans_out_with_no_loop_and_every_task_has_its_limits(tmp_path):

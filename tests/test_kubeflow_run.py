@@ -18,7 +18,6 @@ from sacin.errors import SacinError
 from sacin.files import read_json
 from sacin.stages import scoring, tasks
 
-pytestmark = pytest.mark.slow
 DATASETS = ("toy.csv", "other.csv")
 
 

@@ -4,7 +4,6 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from servers import program, sacin_server
 
-pytestmark = pytest.mark.slow
 LABEL = "<b>$x$</b>"
 
 

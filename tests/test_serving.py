@@ -241,7 +241,6 @@ def test_the_model_stops_when_its_client_leaves(patient, connect):
     assert metrics.get(("sacin_requests_total", "499"), 0) > before
 
 
-@pytest.mark.slow
 def test_it_sheds_load_and_finishes_what_it_took_on_sigterm(finished_run, tmp_path):
     limits = ["--set=serve.max_queue=1000", "--set=serve.max_texts=20000", "--set=threads=1"]
     with sacin_server(finished_run / "model", tmp_path, *limits) as (address, process):
