@@ -52,6 +52,28 @@ def test_predict_writes_a_file_whole_and_never_over_its_input(finished_run, cli,
     assert (source.read_text(), json.loads(target.read_text())["label"]) == ("spy\n", "007")
 
 
+def test_predict_never_overwrites_its_standard_input_or_a_text_in_its_folder(
+    finished_run, cli, tmp_path
+):
+    for name in ("a", "b"):
+        (source := tmp_path / name / "in.csv").parent.mkdir()
+        source.write_text("text\nspy\n")
+    command = [sys.executable, "-m", "sacin", "predict", finished_run / "model", "-", "-o", source]
+    with source.open() as file:
+        result = subprocess.run(command, stdin=file, capture_output=True, text=True, check=False)
+    assert (result.returncode, "overwrite the input" in result.stderr) == (1, True)
+    assert cli("predict", finished_run / "model", tmp_path, "-o", source)[0] == 1
+    assert source.read_text() == "text\nspy\n"
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_a_command_says_which_columns_it_read(finished_run, cli, tmp_path, command):
+    source = write_csv(tmp_path / "in.csv", [("spy agent", "007")], ("Review", "Class"))
+    status, _, errors = cli(command, finished_run / "model", source)
+    assert (status, "one text (Review)" in errors) == (0, True)
+    assert ("label: Class" in errors) == (command == "evaluate")
+
+
 @pytest.mark.parametrize("content", ["spy\nvoid\n", "T-1,a spy\nT-2,the void\n"])
 def test_predict_does_not_take_a_first_text_for_a_header(finished_run, cli, tmp_path, content):
     (tmp_path / "bare.csv").write_text(content)

@@ -41,7 +41,7 @@ def test_appending_or_reordering_rows_moves_none():
 
 
 def test_a_class_of_one_row_is_always_trained_on():
-    rare = [(f"rare text {n}", f"rare {n}") for n in range(30)]
+    rare = [(f"rare text {n}", label) for n, label in enumerate("cdefghijklmnopqrstuvwxyzαβγδεζ")]
     for settings in ({}, {"max_train_rows": 100}):
         dataset = split(ROWS + rare, **settings)
         assert len(dataset.labels) == 32
@@ -95,8 +95,8 @@ def test_every_row_is_used_or_counted():
 
 
 def test_lesser_flaws_are_counted():
-    train = [*ROWS[::10], ("twin", "a"), ("Twin", "b"), ("lonely", "rare")]
-    test = [("twin", "a"), ("new", "a"), ("new", "a"), ("", "b"), ("other", "unseen")]
+    train = [*ROWS[::10], ("twin", "a"), ("Twin", "b"), ("lonely", "r")]
+    test = [("twin", "a"), ("new", "a"), ("new", "a"), ("", "b"), ("other", "u")]
     counts = validate_dataset(split(train, dev=ROWS[1:9], test=test, selection_share=1e-9))
     assert counts["train"] == {
         "empty_texts": 0,
@@ -145,7 +145,7 @@ def test_difficulty_is_held_out():
     noise = [(f"word{n}", "ab"[n % 2]) for n in range(600)]
     assert difficulty_by_row(split(noise))["correct"].mean() == pytest.approx(0.5, abs=0.08)
 
-    rows = [*make_rows(600), *[(f"spy agent gadget {n}", "NA") for n in range(8)], ("solo", "rare")]
+    rows = [*make_rows(600), *[(f"spy agent gadget {n}", "NA") for n in range(8)], ("solo", "X")]
     dataset = split(rows)
     result = difficulty_by_row(dataset).query("split == 'train'")
     mislabelled = dataset.splits["train"]["text"].str.startswith("spy agent gadget ").to_numpy()

@@ -1,8 +1,12 @@
+import csv
 import gzip
 import io
 import json
+import logging
 import os
+import random
 import tarfile
+import tracemalloc
 import zipfile
 from itertools import islice
 from pathlib import Path
@@ -13,10 +17,12 @@ import pytest
 
 from sacin.config import DataSettings
 from sacin.data import sources
+from sacin.data.columns import rows_and_texts, shape_for_model
 from sacin.data.corpus import read_corpus
 from sacin.data.splits import cut
 from sacin.data.tables import read_table
 from sacin.errors import SacinError
+from sacin.shape import Shape
 
 ROWS = [["fine, really", "007"], ["café; 好", "NA"], ["plain", "1.50"]]
 CLEAN = 'text,label\n"fine, really",007\ncafé; 好,NA\nplain,1.50\n'
@@ -32,6 +38,27 @@ def corpus_of(tmp_path, name, content, **settings):
 
 def read(*arguments, **settings):
     return corpus_of(*arguments, **settings).parts["train"].to_numpy().tolist()
+
+
+def texts(tmp_path, name, content, trained_on=("text",), **settings):
+    """What `sacin predict` would answer."""
+    path, settings = tmp_path / name, DataSettings(**settings)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    table = read_table(path, settings, 1000, trained_on)
+    shape = shape_for_model(table, settings.text_columns, Shape(list(trained_on)))
+    return [text for _, text in rows_and_texts(table, shape)]
+
+
+@pytest.fixture
+def said():
+    """The messages that a command would print."""
+    messages, logger, handler = [], logging.getLogger("sacin.data"), logging.Handler()
+    handler.emit = lambda record: messages.append(record.getMessage())
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    yield messages
+    logger.removeHandler(handler)
+    logger.setLevel(logging.NOTSET)
 
 
 def name_alone(value):
@@ -156,7 +183,7 @@ def test_settings_settle_what_a_file_does_not_say(tmp_path):
             "data.sheet.*'A', 'B'",
         ),
         ("spoilt.csv", "text,label\n我的订单,a\n".encode() + b"\xff,b\n", "not utf-8"),
-        ("slides.pptx", b"PK", "must end in"),
+        ("slides.pptx", b"PK", "data.format.*Python"),
         (
             "unclear.csv",
             "subject,detail,label\nx y,y z,a\n",
@@ -168,6 +195,14 @@ def test_settings_settle_what_a_file_does_not_say(tmp_path):
         ("broken.csv.gz", b"\x1f\x8b\x08", "cannot read"),
         ("broken.parquet", b"PAR1", "cannot read"),
         ("sheet.xlsx", b"PK", "damaged"),
+        ("pairs.json", '[["it broke", "a"]]', "Python"),
+        ("chat.jsonl", '{"messages": [{"role": "user", "content": "it broke"}]}', "Python"),
+        ("at_sign.txt", "it broke@a\nit works@b\n", "data.separator"),
+        (
+            "short_text.csv",
+            "John Poe,Target\n" + "it broke,Target\nfine,Shop\n" * 9,
+            "column_names",
+        ),
     ],
     ids=name_alone,
 )
@@ -212,7 +247,7 @@ def test_json_values_that_span_lines_are_whole_in_a_large_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "texts"),
+    ("encoding", "written"),
     [
         ("cp1252", ["It’s broken – again", "The café owes me €5"]),
         ("cp1252", ["plain"] * 60_000 + ["Die Größe stimmt nicht, bitte zurückschicken"]),
@@ -220,15 +255,17 @@ def test_json_values_that_span_lines_are_whole_in_a_large_file(tmp_path):
         ("gbk", ["我的订单还没有发货", "发票抬头写错了"]),
         ("gbk", ["an ordinary line of English"] * 50 + ["我的订单还没有发货"]),
         ("big5", ["我的訂單還沒有發貨", "請問如何申請退款"]),
+        ("cp1250", ["Nie działa mi płatność kartą", "Dziękuję za szybką odpowiedź"]),
+        ("cp1256", ["شكرا جزيلا على الخدمة", "لم يصل الطلب حتى الآن"]),
         ("cp1251", ["Мой заказ не пришёл", "Верните деньги"]),
         ("utf-8", ["a\0b", "é"]),
         ("utf-8", ["a\0b"]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_encodings_need_no_setting(tmp_path, encoding, texts):
-    content = "text;label\r\n" + "".join(f"{text};a\r\n" for text in texts)
-    pairs = zip(read(tmp_path, "a.csv", content.encode(encoding)), texts, strict=True)
+def test_encodings_need_no_setting(tmp_path, encoding, written):
+    content = "text;label\r\n" + "".join(f"{text};a\r\n" for text in written)
+    pairs = zip(read(tmp_path, "a.csv", content.encode(encoding)), written, strict=True)
     assert [(row, text) for row, text in pairs if row != [text, "a"]] == []
 
 
@@ -268,9 +305,9 @@ def test_a_header_is_kept_though_its_words_recur_below(tmp_path):
         {"text_columns": "mail", "label_column": "spam"},
     )
     assert read(tmp_path, "a.csv", content, **named) == [["buy now", "spam"], ["hello", "ham"]]
-    for content in ("Issue\nlate\ncomment\n", "Export\n\ntext\nlate\ncomment\n"):
-        (tmp_path / "b.csv").write_text(content)
-        assert read_table(tmp_path / "b.csv", DataSettings()).rows == [["late"], ["comment"]]
+    for content in ("Issue\nlate\ncomment\n", "Export\n\nIssue\nlate\ncomment\n"):
+        assert texts(tmp_path, "b.csv", content, text_columns="issue") == ["late", "comment"]
+    assert texts(tmp_path, "b.csv", "Issue\nlate\n", trained_on=["issue"]) == ["late"]
 
 
 def test_quotes_can_be_declared_literal(tmp_path):
@@ -281,7 +318,12 @@ def test_quotes_can_be_declared_literal(tmp_path):
 def test_each_row_left_out_is_counted(tmp_path):
     content = "id,text,label\n1,fine,a\n2,,\n,,\nid,text,label\n3,,a\n4,fine too,\n"
     summary = cut(corpus_of(tmp_path, "a.csv", content), DataSettings()).summary
-    assert summary["left_out"] == {"the header again": 1, "no label": 2, "no text": 1}
+    assert summary["left_out"] == {
+        "an empty row": 1,
+        "the header again": 1,
+        "no label": 2,
+        "no text": 1,
+    }
 
 
 def test_a_folder_for_each_class(tmp_path):
@@ -299,11 +341,204 @@ def test_a_folder_for_each_class(tmp_path):
         read(tmp_path, "split.zip", zipped({"train/a/1": "x", "test/a/1": "y"}))
 
 
-@pytest.mark.parametrize("limit", ["MAX_TABLE_BYTES", "MAX_LINE_BYTES"])
-def test_a_small_file_that_unpacks_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(sources, limit, 2**20)
-    with pytest.raises(SacinError, match="holds over"):
-        read(tmp_path, "a.csv.gz", gzip.compress(b"text,label\n" + b"x" * 2**22))
+@pytest.mark.parametrize(
+    ("limit", "value", "line"),
+    [
+        ("MAX_TABLE_BYTES", 2**22, b"some text,a\n"),
+        ("MAX_TABLE_ROWS", 2**18, b"some text,a\n"),
+        ("MAX_LINE_CHARACTERS", 2**18, b"no line end "),
+    ],
+)
+def test_a_limit_holds_before_memory_goes(tmp_path, monkeypatch, limit, value, line):
+    monkeypatch.setattr(sources, limit, value)
+    content = gzip.compress("text,label\ncafé,a\n".encode() + line * 2**19)
+    tracemalloc.start()
+    try:
+        with pytest.raises(SacinError, match="holds over"):
+            read(tmp_path, "a.csv.gz", content)
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_stray_cell_is_named_before_the_sheet_is_loaded(tmp_path):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(A=[["text"], ["it broke"]])))
+    book["A"]["AB90000"].number_format = "0.0"  # a format alone takes no memory
+    book.save(file := io.BytesIO())
+    assert texts(tmp_path, "a.xlsx", file.getvalue()) == ["it broke"]
+    book["A"]["AB90000"] = " "
+    book.save(file := io.BytesIO())
+    with pytest.raises(SacinError, match=r"stray cell.*AB90000"):
+        texts(tmp_path, "a.xlsx", file.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        (
+            "entities.csv",
+            "text\nplain\na &amp; b\nc &amp; d\n",
+            ["plain", "a &amp; b", "c &amp; d"],
+        ),
+        ("bars.csv", "text\na|b\nc|d\n", ["a|b", "c|d"]),
+        ("unnamed.csv", "id,text,\n0,it broke,seen\n1,fine,seen\n", ["it broke", "fine"]),
+        ("trailing.csv", "id,text,\n0,it broke\n1,fine\n", ["it broke", "fine"]),
+        ("excel.txt", 'text\r\n"a ""b"", c"\r\n"d\ne"\r\n'.encode("utf-16"), ['a "b", c', "d\ne"]),
+        ("first.txt", "Title, author and year\nHi, you\n", ["Title, author and year", "Hi, you"]),
+        ("nested.jsonl", '{"text": "a", "replies": [{"text": "b"}, {"text": "c"}]}', ["a"]),
+        ("nested.json", '{"text": "a", "replies": [{"text": "b"}, {"text": "c"}]}', ["a"]),
+        ("own_key.jsonl", '{"tweet": "it broke"}\n{"tweet": null}', ["it broke", ""]),
+        ("fasttext.txt", "__label__a it broke\nno label\n", ["it broke", "no label"]),
+    ],
+    ids=name_alone,
+)
+def test_the_plain_reading_wins(tmp_path, name, content, expected):
+    assert texts(tmp_path, name, content) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message", "settings", "last"),
+    [
+        (
+            "empty.csv",
+            "id,description,comment\n0,it broke,\n1,it is late,ok\n2,it works,\n",
+            "data.text_columns",
+            {"text_columns": "description"},
+            "it works",
+        ),
+        (
+            "bare.csv",
+            "the spy was good,comment\nit is late,question\n" * 2,
+            "data.column_names",
+            {"column_names": ["text", "label"]},
+            "it is late",
+        ),
+        (
+            "commas.csv",
+            "id,text\n1,fine\n2,late, sadly\n",
+            "line 3.*data.quotes=literal",
+            {"quotes": "literal"},
+            "late, sadly",
+        ),
+        (
+            "colons.csv",
+            "id::text\n1::late: sadly\n",
+            "data.column_names",
+            {"separator": "::"},
+            "late: sadly",
+        ),
+    ],
+    ids=name_alone,
+)
+def test_the_setting_that_a_refusal_names_works(tmp_path, name, content, message, settings, last):
+    with pytest.raises(SacinError, match=message):
+        texts(tmp_path, name, content)
+    assert texts(tmp_path, name, content, **settings)[-1] == last
+
+
+@pytest.mark.parametrize("good", [1, 1000])
+def test_a_record_that_lacks_the_texts_key_is_not_an_empty_text(tmp_path, good):
+    with pytest.raises(SacinError, match=f"record {good + 1} .* lacks"):
+        texts(tmp_path, "a.jsonl", '{"text": "a"}\n' * good + '{"Text": "b"}\n')
+
+
+def test_a_separator_makes_a_table_of_lines(tmp_path):
+    content = "the clock works well .@praise\nthe mug is broken .@fault\n"
+    content += "it is good@praise\nit is bad@fault\n"
+    assert read(tmp_path, "a.txt", content, separator="@")[:2] == [
+        ["the clock works well .", "praise"],
+        ["the mug is broken .", "fault"],
+    ]
+
+
+def test_a_first_row_is_data_though_its_label_is_a_usual_name(tmp_path):
+    content = "card 4111 was declined,Target\n" + "it broke,Target\nit works,Market\nok,Market\n"
+    corpus = corpus_of(tmp_path, "a.csv", content)
+    assert (corpus.shape.columns, corpus.label_columns) == (["1"], ["2"])
+    assert corpus.parts["train"]["text"][0] == "card 4111 was declined"
+
+
+def test_what_is_not_read_is_counted_aloud(tmp_path, said):
+    rows = "".join(f"{'ab'[n % 2]},item {n},,\n" for n in range(20)) + "a,it rattles, and more,\n"
+    corpus = corpus_of(tmp_path, "a.csv", "c1,c2,,\n" + rows)
+    assert (corpus.shape.columns, corpus.label_columns) == (["c2"], ["c1"])
+    texts(tmp_path, "b.csv", "Export\n\n" + CLEAN)
+    texts(tmp_path, "c.jsonl", '{"text": "a", "id": 1}\n' * 1000 + '{"text": "a", "note": 1}')
+    assert [message.split(",")[0] for message in said if "reading" not in message] == [
+        "1 rows have text in a column with no name",
+        "2 lines above the header are left out",
+        "1 records have a key that the first ones lack",
+    ]
+
+
+def test_a_header_among_the_rows_is_pointed_out(tmp_path, said):
+    rows = [f"{n % 3 * 2},the clock number {n}\n" for n in range(30)]
+    corpus = corpus_of(tmp_path, "a.csv", "".join([*rows[:3], "polarity,tweet\n", *rows[3:]]))
+    assert cut(corpus, DataSettings()).labels == ["0", "2", "4"]
+    assert "row 4 is unlike the rest" in said[0]
+
+
+PIECES = [*",;|\t\n\"' ", "\r\n", '""', ", ", "the spy", "it was so good", "é", "好", "7", "NA"]
+NAMES = ["text", "label", "id", "comment", "title", "Target", "sentence"]
+
+
+def random_table(draw):
+    """Give a header that may name the text, or be missing, and rows of arbitrary text."""
+
+    def cell():
+        if draw.random() < 0.15:
+            return draw.choice(NAMES)
+        return "".join(draw.choices(PIECES, k=draw.randint(0, 6)))
+
+    kinds = {"id": lambda: str(draw.randrange(999)), "label": lambda: draw.choice(["pos", "neg"])}
+    others = draw.sample(["id", "label", "notes", "sent by"], draw.randint(0, 3))
+    header = [draw.choice(["text", "Text", "sentence", "comment", "blurb"]), *others]
+    draw.shuffle(header)
+    rows = [[kinds.get(name, cell)() for name in header] for _ in range(draw.choice([1, 2, 5, 30]))]
+    return header if draw.random() < 0.8 else None, rows
+
+
+def write_with_csv(path, header, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, "excel-tab" if path.suffix == ".tsv" else "excel")
+        writer.writerows([header, *rows] if header else rows)
+
+
+def write_with_pandas(path, header, rows):
+    separator = "\t" if path.suffix == ".tsv" else ","
+    pd.DataFrame(rows, columns=header).to_csv(path, sep=separator, index=False, header=bool(header))
+
+
+def write_with_openpyxl(path, header, rows):
+    for row in rows:  # XML has one kind of line break, and openpyxl loses a cell of only spaces
+        row[:] = [cell.replace("\r", "") if cell.strip() else "" for cell in row]
+    rows[0][0], rows[-1][-1] = rows[0][0] or "x", rows[-1][-1] or "x"  # a sheet has no empty edge
+    path.write_bytes(workbook(A=[header, *rows] if header else rows))
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "tables"),
+    [
+        ("a.csv", write_with_csv, 400),
+        ("a.tsv", write_with_csv, 400),
+        ("b.csv", write_with_pandas, 100),
+        ("b.tsv", write_with_pandas, 100),
+        ("a.xlsx", write_with_openpyxl, 80),
+    ],
+)
+def test_a_table_of_arbitrary_text_is_read_exactly_or_refused(tmp_path, name, write, tables):
+    for seed in range(tables):
+        header, rows = random_table(random.Random(f"{name} {seed}"))
+        write(tmp_path / name, header, rows)
+        try:
+            table = read_table(tmp_path / name, DataSettings())
+        except SacinError:
+            assert not header or "blurb" in header, seed
+            continue
+        top = next((cells for cells in ({*map(str.strip, r)} - {""} for r in rows) if cells), set())
+        if not header and top & {*NAMES}:
+            continue  # the same bytes as a table that has a header
+        assert (table.names if table.has_header else None, table.rows) == (header, rows), seed
 
 
 @pytest.mark.parametrize(

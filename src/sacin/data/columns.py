@@ -1,130 +1,124 @@
 """Which columns hold the text and the label. Names match in any letter case."""
 
+import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
 from sacin.config import DataSettings
 from sacin.data import names
-from sacin.data.tables import Table
+from sacin.data.grids import Table, has_classes
+from sacin.data.records import ABSENT, OTHER_LAYOUTS
 from sacin.errors import NoLabelsError, SacinError
 from sacin.shape import Shape, joined
 
-_SAMPLE_ROWS = 1000
+log = logging.getLogger(__name__)
+
 _DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+")
 _TITLE_SHARE = 1 / 3  # of its body's length; the two sides of a pair are more alike
 
 
-def named_column(table: Table, name: str, setting: str) -> str:
+def named_column(table: Table, name: str, setting: str = "data.text_columns") -> str:
     matches = [n for n in table.names if n == name] or _matches(table, [name])
     if len(matches) != 1:
         raise _unclear(table, f"has {len(matches) or 'no'} columns named '{name}'", setting)
     return matches[0]
 
 
-def label_columns(table: Table, given: Sequence[str] | None) -> list[str]:
-    """One, or several that each mark a label."""
-    if given is not None:
-        return [named_column(table, name, "data.label_column") for name in given]
-    matches = usual_label_columns(table)
-    if not matches and _header_is_sure(table):
-        others = [name for name in table.names if name and not names.has_usual_name([name])]
-        matches = [name for name in others if _has_classes(table.column(name))]
+def label_columns(table: Table, given: list[str] | None, trained: Sequence[str] = ()) -> list[str]:
+    """Those given or trained on, the one with a usual name, or the one of repeated values."""
+    if given is not None or _has_all(table, trained):
+        return [named_column(table, name, "data.label_column") for name in given or trained]
+    others = (name for name in table.names if name and name.casefold() not in names.USUAL)
+    matches = usual_label_columns(table) or [
+        name for name in others if has_classes(cells := table.column(name)) and _no_dates(cells)
+    ]
     if len(matches) != 1:
-        raise NoLabelsError(
-            _unclear(table, "has no column that is plainly the label", "data.label_column")
-        )
+        problem = "has no column that is plainly the label"
+        raise NoLabelsError(_unclear(table, problem, "data.label_column"))
     return matches
 
 
-def usual_label_columns(table: Table, trained_on: Sequence[str] = ()) -> list[str]:
-    """By their names alone."""
-    if _has_all(table, trained_on):
-        return label_columns(table, trained_on)
-    return _matches(table, names.LABEL[:1]) or _matches(table, names.LABEL)
+def usual_label_columns(table: Table, trained: Sequence[str] = ()) -> list[str]:
+    """The label columns by their names alone."""
+    usual = _matches(table, ["label"]) or _matches(table, names.LABEL)
+    return _matches(table, trained) if _has_all(table, trained) else usual
 
 
 def text_shape(table: Table, settings: DataSettings, labels: Sequence[str] = ()) -> Shape:
-    if settings.text_columns is None:
-        columns, is_joined = _plain_texts(table, labels)
-    else:
-        columns = [named_column(table, n, "data.text_columns") for n in settings.text_columns]
-        is_joined = len(columns) > 2
+    """Choose the text columns to train on."""
+    columns = [named_column(table, name) for name in settings.text_columns or ()]
+    columns, is_joined = (columns, len(columns) > 2) if columns else _plain_shape(table, labels)
     if both := set(columns) & set(labels):
-        raise _unclear(table, f"cannot have '{both.pop()}' as text and label", "data.text_columns")
-    if settings.join_text is not None:
-        is_joined = settings.join_text and len(columns) > 1
-    return Shape(columns, is_joined)
+        raise _unclear(table, f"cannot have '{both.pop()}' as text and label")
+    is_joined = is_joined if settings.join_text is None else settings.join_text
+    return Shape(columns, is_joined and len(columns) > 1)
 
 
 def shape_for_model(table: Table, given: Sequence[str] | None, model: Shape) -> Shape:
-    """From the columns that are `given`, those of the model's training, or the plain choice."""
-    if given is None and _has_all(table, model.columns):
-        given = model.columns
-    if given is not None:
-        columns = [named_column(table, name, "data.text_columns") for name in given]
+    """Choose the columns that are `given`, those of the model's training, or the plain ones."""
+    if given is not None or _has_all(table, model.columns):
+        columns = [named_column(table, name) for name in given or model.columns]
         found = Shape(columns, not model.is_pair and len(columns) > 1)
         fits = len(columns) == len(model.columns) or model.is_joined
-    elif _header_is_sure(table):
-        found = Shape(*_plain_texts(table, _matches(table, names.LABEL)))
-        if not model.columns[1:] and not found.is_pair:
-            return found
-        is_whole_texts = model.is_joined and len(table.names) == 1 and found.columns == ["text"]
-        fits = is_whole_texts or (found.is_pair, len(found.columns)) == (
-            model.is_pair,
-            len(model.columns),
-        )
     else:
-        # Its first line may be a text, and skipping that would shift every answer by a row.
-        raise _unclear(table, "has no header that is plainly one", "data.text_columns")
+        found = _plain_shape(table, _matches(table, names.LABEL))
+        is_whole = len(model.columns) == 1 or table.names == ["text"]
+        fits = found.is_pair == model.is_pair and (
+            is_whole or len(found.columns) == len(model.columns)
+        )
     if not fits:
-        raise _unclear(table, f"must give this model {model.in_words()}", "data.text_columns")
+        raise _unclear(table, f"must give this model {model.in_words()}")
+    log.info("reading %s from %s", found.in_words(), table.source)
     return found
 
 
-def text_getter(table: Table, shape: Shape) -> Callable[[list[str]], Any]:
-    """From a row to its string, or its pair."""
-    cells = itemgetter(*map(table.names.index, shape.columns))
-    return (lambda row: joined(cells(row))) if shape.is_joined else cells
+def rows_and_texts(table: Table, shape: Shape, may_lack: bool = False) -> Iterator[tuple[Any, Any]]:
+    """Give each row with its string, or its pair. A record must have its text's key."""
+    places, lacks = [*map(table.names.index, shape.columns)], all if shape.is_joined else any
+    cells = itemgetter(*places)
+    for number, row in enumerate(chain(table.rows, table.unread), 1):
+        if "" in row and not may_lack and lacks(row[place] is ABSENT for place in places):
+            raise SacinError(f"record {number} of {table.source} lacks a key of {shape.columns}")
+        yield row, joined(cells(row)) if shape.is_joined else cells(row)
 
 
-def _plain_texts(table: Table, labels: Sequence[str]) -> tuple[list[str], bool]:
-    """The columns, and whether they are joined."""
+def _plain_shape(table: Table, labels: Sequence[str]) -> Shape:
+    """Find the text by its usual names, or else as the only column of prose."""
     for pair in names.PAIRS:
         if _has_all(table, pair):
-            return [named_column(table, name, "data.text_columns") for name in pair], False
-    matches = _matches(table, names.TEXT[:1])
+            return Shape([named_column(table, name) for name in pair])
     subjects, bodies = _matches(table, names.SUBJECT), _matches(table, names.BODY)
-    if not matches and len(subjects) == len(bodies) == 1:
-        return subjects + bodies, True
-    matches = matches or _matches(table, names.TEXT)
-    if not matches:
-        others = (name for name in table.names if name not in ("", *labels))
-        matches = [name for name in others if _has_words(table.column(name))]
+    if not (matches := _matches(table, ["text"])):
+        if len(subjects) == len(bodies) == 1:
+            return Shape(subjects + bodies, is_joined=True)
+        matches = _matches(table, names.TEXT)
+        if not any(_most(bool, table.column(name)) for name in matches):  # a name is not enough
+            others = (name for name in table.names if name not in ("", *labels, *matches))
+            matches += [n for n in others if _most(_is_prose, [*filter(None, table.column(n))])]
     if len(matches) == 2 and not table.has_header:
         title, body = (sum(map(len, table.column(name))) for name in matches)
         if title < _TITLE_SHARE * body:
-            return matches, True
+            return Shape(matches, is_joined=True)
     if len(matches) != 1:
-        raise _unclear(table, "has no column that is plainly the text", "data.text_columns")
-    return matches, False
+        raise _unclear(table, "has no column that is plainly the text")
+    return Shape([named_column(table, matches[0])])
 
 
-def _header_is_sure(table: Table) -> bool:
-    return names.has_usual_name(table.names) or not table.has_header
+def _most(test: Callable[[str], bool], cells: list[str]) -> bool:
+    return sum(map(test, cells[:1000])) > len(cells[:1000]) / 2
 
 
-def _has_words(column: list[str]) -> bool:
-    """Tells prose from ids, numbers and dates: it has spaces, or a script that needs none."""
-    cells = [cell.strip() for cell in column[:_SAMPLE_ROWS] if cell]
-    wordy = (any(map(str.isalpha, c)) and (" " in c or not c.isascii()) for c in cells)
-    return sum(wordy) > len(cells) / 2
+def _is_prose(cell: str) -> bool:
+    """Unlike ids, numbers, dates and JSON, it has spaces, or a script that needs none."""
+    is_spaced = " " in cell.strip() or not cell.isascii()
+    return is_spaced and any(map(str.isalpha, cell)) and not cell.startswith(('{"', '[{"', '["'))
 
 
-def _has_classes(column: list[str]) -> bool:
-    cells = list(filter(None, column))
-    return 2 <= len(set(cells)) <= len(cells) / 2 and not _DATE.match(cells[0])
+def _no_dates(cells: list[str]) -> bool:
+    return not _DATE.match(next(filter(None, cells)))
 
 
 def _has_all(table: Table, wanted: Sequence[str]) -> bool:
@@ -133,18 +127,13 @@ def _has_all(table: Table, wanted: Sequence[str]) -> bool:
 
 
 def _matches(table: Table, wanted: Sequence[str]) -> list[str]:
-    folded = {name.casefold() for name in wanted}
-    return [name for name in table.names if name.casefold() in folded]
+    return [name for name in table.names if name.casefold() in map(str.casefold, wanted)]
 
 
-def _unclear(table: Table, problem: str, setting: str) -> SacinError:
+def _unclear(table: Table, problem: str, setting: str = "data.text_columns") -> SacinError:
     listed = ", ".join(repr(name[:40]) for name in table.names[:20])
-    if not table.has_header:
-        return SacinError(
-            f"{table.source} {problem}. Line 1 is no header, so its columns are {listed}. "
-            f"Set {setting}, or name them in data.column_names"
-        )
     return SacinError(
-        f"{table.source} {problem}. Its columns are {listed}. Set {setting}, "
-        "or data.column_names if the file has no header"
+        f"{table.source} {problem}. {'Its' if table.has_header else 'With no header, its'} columns "
+        f"are {listed}. Set {setting}; or, if those are not its columns, data.separator or "
+        f"data.column_names. {OTHER_LAYOUTS}"
     )

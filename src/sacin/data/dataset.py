@@ -43,7 +43,7 @@ class Dataset:
     def for_checkpoint(
         self, labels: list[str], multi_label: bool, answers: dict[str, np.ndarray]
     ) -> Self:
-        """With its kind of labels. If the data has none, its `answers` stand in."""
+        """Adapt the labels to a checkpoint's kind. If the data has none, its `answers` stand in."""
         splits = dict(self.splits)
         for name, frame in splits.items():
             cells = frame["label"].tolist()
@@ -79,8 +79,10 @@ class Dataset:
     @cached_property
     def labels(self) -> list[str]:
         """The model's classes, in order."""
-        cells = self.splits["train"]["label"].unique()
-        return self.model_labels or distinct_labels(cells, self.multi_label)
+        found = distinct_labels(self.splits["train"]["label"].unique(), self.multi_label)
+        # The order that was saved with the splits, since a network may have been trained in it.
+        places = {label: place for place, label in enumerate(self.summary["labels"])}
+        return self.model_labels or sorted(found, key=lambda x: places.get(x, len(places)))
 
     @cached_property
     def all_labels(self) -> list[str]:
@@ -102,11 +104,11 @@ class Dataset:
         return [key for frame in frames if frame is not None for key in frame["key"]]
 
     def classes(self, split: str) -> np.ndarray:
-        """Indices into `all_labels`, or for multi-label data a mark for each of them."""
+        """Indices into `all_labels`, or for multi-label data a multi-hot vector over them."""
         return encode(self.splits[split]["label"].tolist(), self.all_labels, self.multi_label)
 
     def targets(self, split: str) -> np.ndarray:
-        """As `classes`, with no marks for labels that the model lacks."""
+        """As `classes`, without the columns of labels that the model lacks."""
         classes = self.classes(split)
         return classes[:, : len(self.labels)] if self.multi_label else classes
 
@@ -114,6 +116,7 @@ class Dataset:
         return self.splits[split]["key"].isin(self.splits["train"]["key"]).to_numpy()
 
     def describe(self, with_labels: bool = False) -> str:
+        """Say what was read, how it was split and what was left out."""
         summary, label = self.summary, "labels, several a row" if self.multi_label else "label"
         lines = [
             f"{summary['name']}: {summary['rows']:,} rows, {len(summary['labels']):,} labels",

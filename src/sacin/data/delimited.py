@@ -1,110 +1,93 @@
-"""CSV and TSV: finding the separator and the quoting, without merging any rows."""
+"""CSV and TSV: choosing the separator and the quoting, without merging any rows."""
 
 import csv
 import io
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import IO, Any, NamedTuple
+from collections import deque
+from collections.abc import Iterable
+from itertools import chain, dropwhile, islice
+from operator import not_
+from typing import IO, Literal
 
 from sacin.config import DataSettings
-from sacin.data.grids import SAMPLE_ROWS, Record, Rows, header_and_rows
-from sacin.data.names import has_usual_name
-from sacin.data.sources import MAX_LINE_BYTES
+from sacin.data.grids import NUMBER, SAMPLE_ROWS, Cells
+from sacin.data.names import ANY_TEXT, USUAL, folded
+from sacin.data.sources import lines_of
 from sacin.errors import SacinError
 
-SEPARATORS = ("\t", ";", "|", ",")  # on a tie the first wins: commas also occur in prose
-_PIPE_LINES = 1000
-_MAX_LABEL_CHARACTERS = 50
+SEPARATORS = "\t;|,"  # on a tie the first wins: commas also occur in prose
 
-csv.field_size_limit(MAX_LINE_BYTES)
+csv.field_size_limit(2**25)  # so that a quote that is never closed cannot fill the memory
 
 
-def parse_delimited(text: IO[str], settings: DataSettings, usual_separator: str) -> Rows:
-    rest: Iterable[str] = ()
-    if not text.seekable():  # finding the dialect reads the start again, and all of a TSV
-        start = "".join(islice(text, _PIPE_LINES))
-        start += text.read() if start.count("\t") > _PIPE_LINES / 2 else ""
-        text, rest = io.StringIO(start, newline=""), text
-    tabbed = _tabbed_lines(text)
-    separator = _find_separator(text, tabbed.is_row_per_line) or usual_separator
-    quoted = settings.quotes == "standard" or (
-        settings.quotes == "auto" and not (separator == "\t" and tabbed.quotes_are_literal)
-    )
-    text.seek(0)
-    records = _records(chain(text, rest), separator, quoted)
-    if settings.quotes == "auto":
-        records = _unmerged(records, separator)
-    return header_and_rows(records, settings)
+def cells_of(text: IO[str], usual: str, settings: DataSettings) -> Cells:
+    """`usual` is the separator that the file's ending stands for."""
+    origin = text.seekable() and text.tell()
+    lines: Iterable[str] = lines_of(text)
+    start, separator = list(islice(lines, SAMPLE_ROWS)), settings.separator.replace(r"\t", "\t")
+    if separator == "auto":
+        separator = max(usual + SEPARATORS, key=lambda s: _fit(start, s, usual, settings))
+    lines, quotes = chain(start, lines), settings.quotes
+    if quotes == "auto" and separator == "\t" and any("\t" in line for line in start):
+        file = text if text.seekable() else io.StringIO("".join(lines), newline="")
+        quotes, lines = _quotes_of_tsv(file, origin), lines_of(file)
+    if quotes == "literal" or len(separator) > 1:
+        return _split(lines, separator, settings)
+    records = _records(lines, separator)
+    return _unmerged(records, separator) if quotes == "auto" else records
 
 
-def is_a_table(start: str) -> bool:
-    """Tells one from lines of text: by a header with the usual names, or a tab on every line."""
+def _quotes_of_tsv(text: IO[str], origin: int) -> Literal["standard", "literal"]:
+    """Much TSV has no quoting. Then CSV's rules fail on it, and every line has as many tabs."""
+    try:
+        text.seek(origin)
+        deque(_unmerged(_records(lines_of(text), "\t"), "\t"), maxlen=0)
+        return "standard"
+    except SacinError:
+        text.seek(origin)
+        tabs = dropwhile(not_, (line.count("\t") for line in lines_of(text) if line.strip()))
+        return "literal" if len(set(tabs)) == 1 else "standard"
+    finally:
+        text.seek(origin)
+
+
+def is_a_table(start: str, settings: DataSettings) -> bool:
+    """Tell one from lines of text: by a header of usual names, or as many tabs on every line."""
     lines = [line for line in io.StringIO(start, newline=None) if line.strip()][:SAMPLE_ROWS]
-    tabs = {line.strip().count("\t") for line in lines[:-1]}  # the last may be cut short
-    if len(lines) > 2 and len(tabs) == 1 and tabs != {0}:
+    tabs = {line.count("\t") for line in lines[:-1]}  # the last may be cut short
+    is_described = settings.separator != "auto" or len(settings.column_names or ()) > 1
+    if is_described or (len(lines) > 2 and len(tabs) == 1 and "\t" in lines[0].strip()):
         return True
     for separator in SEPARATORS:
-        rows = list(csv.reader(lines, delimiter=separator))
-        for index, header in enumerate(rows[:5]):
-            below = [len(cells) == len(header) for cells in rows[index + 1 :]]
-            if len(header) > 1 and has_usual_name(header) and sum(below) > len(below) / 2:
-                return True
+        header = next(csv.reader(lines, delimiter=separator), [])
+        names, is_spaced = folded(header), any(cell.startswith(" ") for cell in header)
+        if names == {"text"} or (header[1:] and len(names & USUAL) > is_spaced):
+            return True
     return False
 
 
-def _find_separator(text: IO[str], is_row_per_line: bool) -> str | None:
-    """The one that cuts the most rows into the same number of fields; None for one column."""
-    agreement: dict[str, float] = {}
-    for separator in SEPARATORS:
-        text.seek(0)
-        quote = None if separator == "\t" and is_row_per_line else '"'
-        reader = csv.reader(text, delimiter=separator, quotechar=quote)
-        widths = Counter(len(cells) for cells in islice(filter(None, reader), SAMPLE_ROWS))
-        width, rows = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
-        if width > 1:
-            agreement[separator] = rows / widths.total()
-    return max(agreement, key=agreement.__getitem__, default=None)
+def _fit(lines: list[str], separator: str, usual: str, settings: DataSettings) -> tuple[bool, ...]:
+    """The signs that this is the separator, strongest first."""
+    rows = list(filter(folded, csv.reader(lines, delimiter=separator))) or [[]]
+    known = USUAL | folded(settings.text_columns or ())
+    named = [bool(folded(cells) & known) for cells in rows]
+    widths = {line.count(separator) for line in lines if line.strip()}
+    is_even = len(rows[0]) > 1 and 1 in (len(widths), len({len(cells) for cells in rows}))
+    if settings.column_names:
+        return len(rows[0]) == len(settings.column_names), is_even
+    return named[0], is_even and separator == usual, any(named), is_even
 
 
-class _Tabbed(NamedTuple):
-    is_row_per_line: bool  # so that no quote may span lines
-    quotes_are_literal: bool
-
-
-def _tabbed_lines(text: IO[str]) -> _Tabbed:
-    """Much TSV is written with no quoting, and reading its quotes as CSV's would merge rows.
-
-    Any line can show that, so TSV is skimmed to its end. Another file is left after a sample.
-    """
-    tabs, literal, titles = 0, False, 0
-    for line in text:
-        if (count := line.count("\t")) != tabs and line.strip():
-            if tabs:
-                return _Tabbed(False, False)
-            tabs = count
-        elif not tabs and line.strip() and (titles := titles + 1) > SAMPLE_ROWS:
-            break
-        if not literal and '"' in line:
-            try:
-                next(_reader([line], "\t", quoted=True))
-            except csv.Error:
-                literal = True
-    return _Tabbed(tabs > 0, tabs > 0 and literal)
-
-
-def _reader(lines: Iterable[str], separator: str, quoted: bool) -> Any:
-    quote = '"' if quoted else None
-    return csv.reader(
-        lines, delimiter=separator, quotechar=quote, skipinitialspace=quoted, strict=True
+def _records(lines: Iterable[str], separator: str) -> Cells:
+    """Read by CSV's rules. A space after a separator is padding only if line 1 has one too."""
+    top = next(lines := iter(lines), "")
+    is_padded = {cell[:1] for cell in next(csv.reader([top], delimiter=separator))[1:]} == {" "}
+    reader = csv.reader(
+        chain([top], lines), delimiter=separator, skipinitialspace=is_padded, strict=True
     )
-
-
-def _records(lines: Iterable[str], separator: str, quoted: bool) -> Iterator[Record]:
-    reader, line = _reader(lines, separator, quoted), 1
+    line = 1
     try:
         for cells in reader:
-            yield Record(line, cells)
+            yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise SacinError(
@@ -113,21 +96,32 @@ def _records(lines: Iterable[str], separator: str, quoted: bool) -> Iterator[Rec
         ) from None
 
 
-def _unmerged(records: Iterator[Record], separator: str) -> Iterator[Record]:
-    """Two stray quotes make valid CSV of the rows between them. Those rows' labels show it."""
+def _split(lines: Iterable[str], separator: str, settings: DataSettings) -> Cells:
+    """Read with no quoting. A text in the last column may then hold the separator."""
+    top = next(lines := iter(lines), "")
+    names = settings.column_names or top.split(separator)
+    last = folded([names[-1], str(len(names))])
+    most = len(names) - 1 if last & folded(settings.text_columns or ANY_TEXT) else -1
+    return enumerate(
+        (line.rstrip("\r\n").split(separator, most) for line in chain([top], lines)), 1
+    )
+
+
+def _unmerged(records: Cells, separator: str) -> Cells:
+    """Two stray quotes make valid CSV of the rows between them. Their labels or ids show it."""
     first = list(islice(records, SAMPLE_ROWS))
-    labels = {
-        (column, cell)
-        for record in first
-        for column, cell in enumerate(record.cells)
-        if 0 < len(cell) <= _MAX_LABEL_CHARACTERS
-    }
-    for record in chain(first, records):
-        if len(record.cells) > 1 and "\n" in (joined := separator.join(record.cells)):
-            rows = [line.rstrip("\r").split(separator) for line in joined.split("\n")]
-            if all(len(row) == len(record.cells) and labels & {*enumerate(row)} for row in rows):
-                raise SacinError(
-                    f"a quote on line {record.line} joins {len(rows)} lines that each look like a "
-                    "row. Set data.quotes to literal if they are rows, or else to standard"
-                )
-        yield record
+    columns = zip(*(cells for _, cells in first[1:] if cells), strict=False)
+    classes = [set(c) - {""} if len(set(c)) <= len(c) // 2 + 1 else set() for c in columns]
+    for line, cells in chain(first, records):
+        if len(cells) > 1 and "\n" in (joined := separator.join(cells)):
+            rows = [row.rstrip("\r").split(separator) for row in joined.split("\n")]
+            is_even = all(len(row) == len(cells) for row in rows)
+            for cell, labels, *column in zip(cells, classes, *rows, strict=False):
+                is_ids = separator == "\t" and all(map(NUMBER.fullmatch, column))
+                is_labels = sum(map(labels.__contains__, column)) > len(rows) / 2
+                if is_even and "\n" not in cell and (is_ids or is_labels):
+                    raise SacinError(
+                        f"a quote on line {line} joins {len(rows)} lines that each look like a "
+                        "row. Set data.quotes to literal if they are rows, or else to standard"
+                    )
+        yield line, cells

@@ -9,7 +9,7 @@ import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from sacin.data.dataset import Dataset
-from sacin.data.labels import labels_in
+from sacin.data.labels import labels_in, loosely
 from sacin.errors import SacinError
 
 SMALL_CLASS = 5
@@ -92,7 +92,7 @@ def _with_facts(split: str, dataset: Dataset) -> pd.DataFrame:
             "characters": frame.filter(like="text").map(len).sum(axis=1),
             "class_rows": by_row(labels.groupby(labels.array).transform("size"), "min", len(frame)),
             "spellings": by_row(
-                labels.groupby(_folded(labels).array).transform("nunique"), "max", 1
+                labels.groupby(labels.map(loosely).array).transform("nunique"), "max", 1
             ),
             "unknown": by_row((~labels.isin(dataset.labels)).astype(int), "max", 0),
             "earlier_copies": copies.cumcount(),
@@ -143,7 +143,7 @@ def _training_checks(dataset: Dataset) -> Iterator[Check]:
         f"most training rows have a label of their own, so '{column}' looks like an id or free "
         "text. Set data.label_column",
     )
-    alike = labels[_folded(labels).duplicated(keep=False)]
+    alike = labels[labels.map(loosely).duplicated(keep=False)]
     yield Check(
         "spellings",
         gxe.ExpectColumnValuesToBeBetween(column="spellings", max_value=1),
@@ -156,10 +156,6 @@ def _training_checks(dataset: Dataset) -> Iterator[Check]:
         "the same texts have different labels so often that no model could get 60% of the "
         "training rows right. Check data.text_columns and data.label_column",
     )
-
-
-def _folded(labels: pd.Series) -> pd.Series:
-    return labels.str.normalize("NFKC").str.casefold().str.removesuffix(".")
 
 
 def _some(labels: list[str]) -> str:

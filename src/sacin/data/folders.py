@@ -21,49 +21,41 @@ def has_class_folders(path: Path) -> bool:
 
 def parse_class_folders(path: Path, encoding: str, within: str | None = None) -> Rows:
     """`within` names the folder that holds the classes, where there are several."""
-    files = dict(sorted(_files(path), key=lambda item: item[0].parts))
-    files = {
-        name: data for name, data in files.items() if within in (None, name.parent.parent.name)
-    }
-    if len(files) == 1 or not (nested := [name for name in files if name.parent.name]):
+    files = {PurePosixPath(name): data for name, data in _files(path)}
+    names = [n for n in sorted(files, key=lambda n: n.parts) if within in (None, *n.parts[-3:-2])]
+    deepest = max(names, key=lambda name: len(name.parts), default=PurePosixPath())
+    if len(names) == 1 or not deepest.parent.name:
         raise SacinError("it must hold a folder for each class, and in those a file for each text")
-    deepest = max(nested, key=lambda name: len(name.parts))
-    # A file beside the class folders, such as a README, is a row with no label.
-    labels = [
-        n.parent.name if n.parent.parent == deepest.parent.parent != n.parent else "" for n in files
-    ]
-    for name, label in zip(files, labels, strict=True):
-        if not label and name.parent not in deepest.parent.parents:
+    if encoding == "auto":
+        encoding = encoding_of(
+            b"\n".join(files[name] for name in names if not files[name].isascii())
+        )
+    yield ["file", "text", "label"]
+    for name in names:
+        is_beside = name.parent in deepest.parent.parents  # as a README is: a row with no label
+        if not is_beside and name.parent.parent != deepest.parent.parent:
             raise SacinError(
                 f"its class folders must lie side by side, and {name} and {deepest} do not. "
                 "For a folder with train/ and test/, give the first, and the second as --test"
             )
-    if encoding == "auto":
-        encoding = encoding_of(b"\n".join(d for d in files.values() if not d.isascii()), path)
-    yield ["file", "text", "label"]
-    for (name, data), label in zip(files.items(), labels, strict=True):
-        try:
-            yield [str(name).encode(errors="replace").decode(), data.decode(encoding), label]
-        except UnicodeDecodeError:
-            raise SacinError(f"{name} is not {encoding} text: set data.encoding") from None
+        text, label = files[name].decode(encoding), "" if is_beside else name.parent.name
+        yield [str(name).encode(errors="replace").decode(), text, label]
 
 
-def _files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
-    """An archive is never unpacked to disk."""
+def _files(path: Path) -> Iterator[tuple[str, bytes]]:
+    """Give each file's name and bytes. An archive is never unpacked to disk."""
     if path.is_dir():
-        names = {PurePosixPath(p.relative_to(path).as_posix()): p for p in path.rglob("*")}
-        names = {name: p for name, p in names.items() if p.is_file() and not is_hidden(name)}
+        names = {p.relative_to(path).as_posix(): p for p in path.rglob("*") if p.is_file()}
+        names = {name: file for name, file in names.items() if not is_hidden(name)}
         check_size(sum(file.stat().st_size for file in names.values()))
         yield from ((name, file.read_bytes()) for name, file in names.items())
     elif path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
-            members = visible_members(archive)
-            check_size(sum(member.file_size for member in members))
-            yield from ((PurePosixPath(m.filename), archive.read(m)) for m in members)
+            check_size(sum(member.file_size for member in archive.infolist()))
+            yield from ((m.filename, archive.read(m)) for m in visible_members(archive))
     else:
         with tarfile.open(path) as tar:
-            for member in tar:
-                check_size(member.offset_data + member.size)
-                name = PurePosixPath(member.name)
-                if member.isfile() and not is_hidden(name) and (file := tar.extractfile(member)):
-                    yield name, file.read()
+            for item in tar:
+                check_size(item.offset_data + item.size)
+                if item.isfile() and not is_hidden(item.name) and (file := tar.extractfile(item)):
+                    yield item.name, file.read()

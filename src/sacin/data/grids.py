@@ -1,90 +1,119 @@
-"""Cells in rows, from CSV or a workbook: finding the header, and holding each row to its width."""
+"""Cells in rows: the table, finding its header, and holding each row to its width."""
 
+import logging
 import re
-import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from sacin.config import DataSettings
-from sacin.data.names import has_usual_name
+from sacin.data.names import ANY_TEXT, USUAL, folded
 from sacin.errors import SacinError
 
-SAMPLE_ROWS = 200
+log = logging.getLogger(__name__)
+
+SAMPLE_ROWS, TITLE_ROWS = 200, 20
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
+_SENTENCE = re.compile(r"\w\W+\w+\W+\w|[\u0e00-\u0e7f\u3040-\u9fff]{6}")  # or Thai, kana or Han
 
 Rows = Iterator[list[str]]  # the column names, then each row
+Cells = Iterator[tuple[int, list[str]]]  # a line number, and the cells that start on that line
 
 
-class Record(NamedTuple):
-    line: int
-    cells: list[str]
+class Table(NamedTuple):
+    source: str
+    names: list[str]  # 1, 2 and so on if there is no header
+    rows: list[list[str]]
+    unread: Rows  # the rows after those, which come as they are asked for
+
+    @classmethod
+    def of(cls, source: object, rows: Rows, first_rows: int | None = None) -> Self:
+        names = [name.strip() for name in next(rows)]
+        is_plain = first_rows and names == ["text"]  # so a slow pipe need not fill a sample
+        return cls(str(source), names, list(islice(rows, 1 if is_plain else first_rows)), rows)
 
     @property
-    def extent(self) -> int:
-        """How many columns it takes to reach its last filled cell."""
-        return max((n for n, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+    def has_header(self) -> bool:
+        return any(name != str(number) for number, name in enumerate(self.names, 1))
+
+    def column(self, name: str) -> list[str]:
+        index = self.names.index(name)
+        return [row[index] for row in self.rows]
 
 
-def numbered(width: int) -> list[str]:
-    """The names of columns that have none."""
-    return [str(number) for number in range(1, width + 1)]
+def has_classes(column: Iterable[str]) -> bool:
+    cells = list(filter(None, column))
+    return 2 <= len(set(cells)) <= len(cells) / 2
 
 
-def header_and_rows(records: Iterator[Record], settings: DataSettings) -> Rows:
-    names = settings.column_names
-    if names is None:
-        records = dropwhile(lambda record: not record.extent, records)
-    first = list(islice(records, SAMPLE_ROWS))
-    if names is None:
-        names, first = _header(
-            first, [*(settings.text_columns or ()), *(settings.label_column or ())]
-        )
-    elif first and [cell.strip() for cell in first[0].cells] == names:
-        first = first[1:]
-
-    yield names
-    width = len(names)
-    for line, cells in chain(first, records):
-        if len(cells) == width:
-            yield cells
-        elif width > 1 and len(cells) <= 1 and not "".join(cells).strip():
-            continue  # a blank line; in a file of one column it is an empty text
-        elif any(cell.strip() for cell in cells[width:]) or (1 < width > len(cells)):
-            raise SacinError(
-                f"line {line} has {len(cells)} fields, not {width}. Quote fields that hold the "
-                "separator or a line break; if the file has no header, set data.column_names"
-            )
-        else:
-            yield cells[:width] or [""]
-
-
-def _header(records: list[Record], asked_for: list[str]) -> tuple[list[str], list[Record]]:
-    """Titles and empty rows above the header do not reach as far right as the table does."""
-    if not records:
+def header_and_rows(records: Cells, settings: DataSettings, known: Sequence[str]) -> Rows:
+    """A row may lack, or add, only what holds nothing: unnamed columns and empty cells."""
+    if (names := settings.column_names) is None:
+        records = dropwhile(lambda record: not folded(record[1]), records)
+    if not (first := list(islice(records, SAMPLE_ROWS))) and not names:
         raise SacinError("it has no rows")
-    extents = [record.extent for record in records]
-    usual = max(statistics.multimode(extent for extent in extents if extent))
-    index = next((n for n, extent in enumerate(extents) if extent >= usual), 0)
-    if usual == 1:  # then a title reaches as far, and only a gap or a wider header sets it apart
-        apart = (n for n in range(1, len(extents[:5])) if extents[n] > 1 or not extents[n - 1])
-        if not has_usual_name(records[0].cells):
-            index = next((n for n in apart if has_usual_name(records[n].cells)), 0)
-    cells, below = records[index].cells, records[index + 1 :]
-    wanted = {name.casefold() for name in asked_for if not name.isdigit()}
-    is_named = any(cell.strip().casefold() in wanted for cell in cells)
-    if is_named or not _is_a_row(cells, [r.cells for r in below if len(r.cells) == len(cells)]):
-        return cells, below
-    return numbered(len(cells)), list(dropwhile(lambda r: len(r.cells) != len(cells), records))
+    if names is None:
+        names, start = _header([cells for _, cells in first], settings, known)
+    else:
+        start = int(any([cell.strip() for cell in cells] == names for _, cells in first[:1]))
+    yield names
+    width, named, unnamed = len(names), _extent(names), 0
+    for line, cells in chain(first[start:], records):
+        if len(cells) != width:
+            if width > 1 and len(cells) <= 1 and not folded(cells):
+                continue  # a blank line; in a file of one column it is an empty text
+            if _extent(cells) > width or 0 < len(cells) < named:
+                raise SacinError(
+                    f"line {line} has {len(cells)} fields, not {width}. Quote fields that hold the "
+                    "separator or a line break, or set data.separator. If the text comes last "
+                    "and is never quoted, set data.quotes=literal, and name it in data.text_columns"
+                )
+            cells = (cells + [""] * width)[:width]
+        unnamed += named < width and _extent(cells) > named
+        yield cells
+    if unnamed:
+        log.warning("%d rows have text in a column with no name, which is not read", unnamed)
 
 
-def _is_a_row(cells: list[str], below: list[list[str]]) -> bool:
-    """A header's cells are unlike those under them: none recurs, or is one of their numbers."""
-    by_pandas = [str(number) for number in range(len(cells))]
-    if len(cells) < 2 or has_usual_name(cells) or cells == by_pandas:
-        return False
-    columns = zip(*(row for row in below if row != cells), strict=True)
-    return any(
-        cell.strip() and (cell in column or all(map(NUMBER.fullmatch, [cell, *column])))
-        for cell, column in zip(cells, columns, strict=False)
-    )
+def _extent(cells: list[str]) -> int:
+    """How many columns it takes to reach the last filled cell."""
+    return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _header(rows: list[Any], settings: DataSettings, known: Sequence[str]) -> tuple[list[str], int]:
+    """Give the column names, and the index of the first row of data."""
+    asked = folded([*(settings.text_columns or ()), *(settings.label_column or ())])
+    numbers = [str(number) for number in range(1, len(rows[0]) + 1)]
+    is_header = bool(folded(rows[0]) & folded(known) - USUAL - {*numbers}) or _is_header(rows)
+    for index, cells in enumerate(rows[:TITLE_ROWS]):
+        # A title is a cell or two, and does not name a text itself.
+        titles = max(map(_extent, rows[:index]), default=len(cells))
+        is_titled = titles < min(_extent(cells), 3) and not folded(rows[0]) & ANY_TEXT
+        if (is_titled and len(folded(cells) & USUAL) > 1) or folded(cells) & asked - {*numbers}:
+            if index:
+                log.warning("%d lines above the header are left out", index)
+            return cells, index + 1
+    if is_header is None and not asked & {*numbers}:
+        raise SacinError(
+            f"its first line, {[cell[:40] for cell in rows[0][:20]]}, is not plainly a header or a "
+            "row. If there is a header, name its text column in data.text_columns; if there is "
+            "none, name all the columns in data.column_names"
+        )
+    return (rows[0], 1) if is_header else (numbers, 0)
+
+
+def _is_header(rows: list[list[str]]) -> bool | None:
+    """A header has names where its columns have numbers or classes. None if it is unclear."""
+    fits, names = [], folded(rows[0])
+    for cell, *column in zip(*(row for row in rows if len(row) == len(rows[0]) > 1), strict=True):
+        if column and all(map(NUMBER.fullmatch, column)):
+            fits.append(bool(NUMBER.fullmatch(cell)))
+        elif has_classes([cell, *column]):
+            fits.append(cell in column)
+    is_row, is_unlike_rows = any(fits), fits and not any(fits) and len(rows) > TITLE_ROWS
+    names_a_text = bool(names & ANY_TEXT) or len(names & USUAL) > 1
+    if any(map(_SENTENCE.search, rows[0])):
+        return names_a_text if names_a_text != is_row else None
+    by_pandas = len(names) > 1 and names == set(map(str, range(len(names))))
+    is_named = (names & USUAL and not is_row) or (is_unlike_rows and " " not in "".join(names))
+    return bool(names_a_text or by_pandas or is_named) or None

@@ -19,6 +19,8 @@ SMALL_ENGLISH_COST = 3 * 384**2  # layers × size²
 # faster than accuracy.
 AUTO_LENGTH_BOUNDS = (64, 256)
 _LEAST_STOP_WORDS = 0.03  # of the words; headlines have about 0.1, and prose 0.4
+_MOST_EMOJI = 0.05  # of the rows
+_EMOJI = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CHARACTERS = 20_000  # far more than any encoder reads of one text
 
@@ -33,14 +35,16 @@ def sample_of(texts: list[Any]) -> Sample:
 
 
 def choose_backbone(sample: Sample) -> str:
-    """The multilingual encoder, unless the letters and the commonest words are English."""
+    """Choose the multilingual encoder, unless the texts are English and few of them have emoji."""
     text = unicodedata.normalize("NFC", " ".join(part[:200] for row in sample for part in row))
     letters = {letter: count for letter, count in Counter(text).items() if letter.isalpha()}
     foreign = sum(count for letter, count in letters.items() if not letter.isascii())
     words = re.findall(r"[^\W\d]{3,}", text.lower())  # shorter ones occur in many languages
     is_english = sum(map(ENGLISH_STOP_WORDS.__contains__, words)) >= _LEAST_STOP_WORDS * len(words)
     is_english &= foreign <= 0.01 * sum(letters.values())
-    return ENGLISH_BACKBONE if is_english else MULTILINGUAL_BACKBONE
+    # To the English encoder every emoji is the same unknown token.
+    has_emoji = sum(any(map(_EMOJI.search, row)) for row in sample) > _MOST_EMOJI * len(sample)
+    return ENGLISH_BACKBONE if is_english and not has_emoji else MULTILINGUAL_BACKBONE
 
 
 def count_tokens(

@@ -5,6 +5,7 @@ together, and appending rows moves none, but for the row that keeps a rare class
 """
 
 import hashlib
+import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +18,9 @@ import pandas as pd
 from sacin.config import DataSettings
 from sacin.data.corpus import Corpus
 from sacin.data.dataset import SPLITS, Dataset, texts_of
-from sacin.data.labels import labels_in
+from sacin.data.labels import cell_of, in_order, labels_in, loosely
+
+log = logging.getLogger(__name__)
 
 
 def text_key(text: str | tuple[str, str]) -> str:
@@ -29,6 +32,7 @@ def text_key(text: str | tuple[str, str]) -> str:
 
 
 def cut(corpus: Corpus, settings: DataSettings) -> Dataset:
+    """Assign each usable row to a split, and count the others by reason."""
     left_out = corpus.left_out.copy()
 
     def without(frame: pd.DataFrame, unwanted: pd.Series, reason: str) -> pd.DataFrame:
@@ -44,6 +48,10 @@ def cut(corpus: Corpus, settings: DataSettings) -> Dataset:
         parts[name] = frame.assign(
             key=pd.array([text_key(t) for t in texts_of(frame)], dtype="str")
         )
+
+    strays = _stray_labels(parts, corpus)
+    for name, frame in parts.items():
+        parts[name] = _without_strays(frame, strays, corpus.multi_label, left_out)
 
     splits = _assign(parts, corpus, settings)
     for earlier, later in [
@@ -71,7 +79,46 @@ def cut(corpus: Corpus, settings: DataSettings) -> Dataset:
         extra = without(
             extra.assign(key=keys), unwanted, "unlabelled, and empty, repeated or in a split"
         )
-    return Dataset(splits, _summary(corpus, splits, +left_out, extra), extra)
+    return Dataset(splits, _summary(corpus, splits, +left_out, extra, strays), extra)
+
+
+def _stray_labels(parts: dict[str, pd.DataFrame], corpus: Corpus) -> set[str]:
+    """Find the labels of one text that may be a piece of a malformed row, and must not be stored.
+
+    Only a single word that is spelt like the other labels is trusted to be a rare class.
+    """
+    rows = pd.concat(frame[["key", "label"]] for frame in parts.values()).drop_duplicates()
+    counts = Counter(chain(*labels_in(rows["label"].tolist(), corpus.multi_label)))
+    common = {label for label, texts in counts.items() if texts > 1} | {*corpus.declared_labels}
+    if not common or len(counts.keys() - common) > counts.total() / 2:
+        return set()  # the column is an id or free text, which the checks must see as it is
+    respelt, longest = set(map(loosely, common)), max(map(len, common))  # the checks stop those too
+    kinds = set(map(unicodedata.category, "".join(common))) - {"Zs", "Cc"}  # no space or break
+    return {
+        label
+        for label in counts.keys() - common
+        if len(label) > longest or not kinds.issuperset(map(unicodedata.category, label))
+        if loosely(label) not in respelt
+    }
+
+
+def _without_strays(
+    frame: pd.DataFrame, strays: set[str], multi_label: bool, left_out: Counter[str]
+) -> pd.DataFrame:
+    """Take those labels from their rows, and leave out a row that then has none."""
+    cells, remains = frame["label"].unique(), {}
+    for cell, labels in zip(cells, labels_in(cells, multi_label), strict=True):
+        if strays.intersection(labels):
+            remains[cell] = cell_of(others) if (others := set(labels) - strays) else ""
+    has_stray = frame["label"].isin(remains)
+    is_lost = frame["label"].isin([cell for cell, rest in remains.items() if not rest])
+    if not remains or is_lost.mean() > 0.5:  # other labels altogether, which the checks report
+        return frame
+    row, cell = next(frame["label"][has_stray].items())
+    log.warning("row %d is unlike the rest: no other has the label %r", row + 1, cell[:40])
+    left_out["a label that no other row has"] += int(is_lost.sum())
+    left_out["only one of its labels, which no other row has"] += int((has_stray & ~is_lost).sum())
+    return frame.assign(label=frame["label"].replace(remains))[~is_lost]
 
 
 def _assign(
@@ -93,8 +140,8 @@ def _assign(
 
     stays = ~np.isin(band, [n for n, frame in enumerate(official.values()) if frame is None])
     # A class whose rows would all be held out lends one to train, or the model would lack it.
-    in_order = source.iloc[np.argsort(~stays, kind="stable")]
-    stays |= units.isin(units[_first_of_each_class(in_order, corpus.multi_label)]).to_numpy()
+    staying_first = source.iloc[np.argsort(~stays, kind="stable")]
+    stays |= units.isin(units[_first_of_each_class(staying_first, corpus.multi_label)]).to_numpy()
     splits = {
         name: source[(band == index) & ~stays] if frame is None else frame
         for index, (name, frame) in enumerate(official.items())
@@ -127,8 +174,11 @@ def _summary(
     splits: dict[str, pd.DataFrame],
     left_out: Counter[str],
     unlabelled: pd.DataFrame | None,
+    strays: set[str],
 ) -> dict[str, Any]:
     labels = pd.concat([frame["label"] for frame in corpus.parts.values()])
+    counts = Counter(chain(*labels_in(labels, corpus.multi_label)))
+    order = [*corpus.declared_labels, *in_order(counts.keys() - strays)]
     content = hashlib.sha256()
     for name, frame in [*splits.items(), ("unlabelled", unlabelled)]:
         if frame is not None:
@@ -137,7 +187,7 @@ def _summary(
         "name": corpus.name,
         "credit": corpus.credit,
         "rows": len(labels),
-        "labels": dict(sorted(Counter(chain(*labels_in(labels, corpus.multi_label))).items())),
+        "labels": {label: counts[label] for label in order if label in counts},
         "multi_label": corpus.multi_label,
         "text_columns": corpus.shape.columns,
         "joins_text": corpus.shape.is_joined,

@@ -1,26 +1,15 @@
-"""Reading a file as rows of strings."""
+"""Reading a file of any format as rows of strings."""
 
-import csv
 import io
-import json
-import lzma
 import re
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from sacin.config import DataSettings
-from sacin.data.delimited import is_a_table, parse_delimited
-from sacin.data.folders import has_class_folders, parse_class_folders
-from sacin.data.grids import Rows, numbered
-from sacin.data.records import parse_json, parse_parquet
-from sacin.data.sources import decoded, opened
-from sacin.data.workbooks import parse_workbook
+from sacin.data import delimited, fasttext, folders, huggingface, records, sources, workbooks
+from sacin.data.grids import Rows, Table, header_and_rows
 from sacin.errors import SacinError
 
 _FORMATS = {
@@ -29,102 +18,47 @@ _FORMATS = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
     **dict.fromkeys((".txt", ""), "auto"),
 }
-_DAMAGE = (
-    *(ValueError, LookupError, OSError, EOFError, RuntimeError, csv.Error),
-    *(lzma.LZMAError, zlib.error, zipfile.BadZipFile, tarfile.TarError),
-)
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
-
-
-@dataclass(frozen=True)
-class Table:
-    source: str
-    names: list[str]
-    rows: list[list[str]]
-    unread: Iterable[list[str]] = ()  # the rows after those, which come as they are asked for
-
-    @property
-    def has_header(self) -> bool:
-        return not self.names or self.names != numbered(len(self.names))
-
-    def column(self, name: str) -> list[str]:
-        index = self.names.index(name)
-        return [row[index] for row in self.rows]
 
 
 def read_table(
-    path: Path, settings: DataSettings, first_rows: int | None = None, within: str | None = None
+    path: Path, settings: DataSettings, first_rows: int | None = None, known: Sequence[str] = ()
 ) -> Table:
-    """With `first_rows`, only so many are read at once, and JSON's columns are the keys among them.
+    """With `first_rows`, the rest are read on demand. `known` are the columns of a model."""
 
-    `within` is the folder of an archive that holds the classes.
-    """
-    lines = _header_and_rows(path, settings, first_rows, within)
-    names = [name.strip() for name in next(lines)]
-    is_plain = names == ["text"]  # nothing to look at, so a slow pipe need not fill a sample
-    rows = list(islice(lines, 1 if first_rows and is_plain else first_rows))
-    return Table(str(path), names, rows, lines if first_rows else ())
-
-
-def _header_and_rows(
-    path: Path, settings: DataSettings, first_rows: int | None, within: str | None
-) -> Rows:
-    with _explained(path):
-        if has_class_folders(path):
-            yield from parse_class_folders(path, settings.encoding, within)
-            return
-        source, ending = opened(path, is_held_whole=first_rows is None)
-        with source:
-            kind = _FORMATS.get(ending) if settings.format == "auto" else settings.format
-            if kind is None:
-                endings = ", ".join(filter(None, _FORMATS))
-                raise SacinError(f"its name must end in one of {endings}, or set data.format")
-            if kind == "parquet":
-                yield from parse_parquet(source, first_rows)
-            elif kind == "excel":
-                yield from parse_workbook(source, settings)
+    def rows() -> Rows:
+        with sources.explained(path):
+            if huggingface.is_data_set(path):
+                yield from huggingface.parse_split(huggingface.split_to_score(path), first_rows)
+            elif folders.has_class_folders(path):
+                yield from folders.parse_class_folders(path, settings.encoding)
             else:
-                text = decoded(source, settings.encoding, path)
-                start = source.peek().decode(text.encoding, "ignore")
-                yield from _text_rows(
-                    text,
-                    _sniffed(start, settings) if kind == "auto" else kind,
-                    settings,
-                    first_rows,
-                )
+                source, ending = sources.opened(path, is_held_whole=first_rows is None)
+                with source:
+                    yield from _parse(source, ending, settings, first_rows, known)
+
+    return Table.of(path, rows(), first_rows)
 
 
-def _sniffed(start: str, settings: DataSettings) -> str:
-    if _JSON_START.match(start):
-        return "json"
-    return "tsv" if len(settings.column_names or ()) > 1 or is_a_table(start) else "lines"
-
-
-def _text_rows(
-    text: io.TextIOWrapper, kind: str, settings: DataSettings, first_rows: int | None
+def _parse(
+    source: Any, ending: str, settings: DataSettings, first_rows: int | None, known: Sequence[str]
 ) -> Rows:
-    if kind == "json":
-        yield from parse_json(text, first_rows)
-    elif kind == "lines":
-        yield ["text"]
-        yield from ([line.rstrip("\r\n")] for line in text)
-    else:
-        yield from parse_delimited(text, settings, "," if kind == "csv" else "\t")
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeDecodeError as error:
-        raise SacinError(
-            f"{path} is not {error.encoding} text throughout: save it as UTF-8, or set "
-            f"data.encoding (such as cp1252, gb18030 or utf-16). {error.reason}"
-        ) from None
-    except json.JSONDecodeError as error:
-        raise SacinError(
-            f"{path} is not valid JSON or JSON Lines: {error.msg}: line {error.lineno} "
-            f"column {error.colno}"
-        ) from None
-    except (SacinError, *_DAMAGE) as error:
-        raise SacinError(f"cannot read {path}: {error}") from None
+    kind = _FORMATS.get(ending) if settings.format == "auto" else settings.format
+    if kind is None:
+        raise SacinError(f"set data.format, as the ending is unknown. {records.OTHER_LAYOUTS}")
+    if kind == "parquet":
+        return records.parse_parquet(source, first_rows)
+    if kind == "excel":
+        return header_and_rows(workbooks.cells_of(source, settings.sheet), settings, known)
+    sample = sources.skim(source, is_held_whole=first_rows is None)
+    encoding = sources.encoding_of(sample) if settings.encoding == "auto" else settings.encoding
+    start = source.peek().decode(encoding, "ignore")
+    text = io.TextIOWrapper(source, encoding, newline="")
+    # A .txt or a pipe holds a text on each line, unless it is plainly something else.
+    if kind == "json" or (kind == "auto" and re.match(r'\s*(\[\s*)?\{\s*"', start)):
+        return records.parse_json(text, first_rows, is_json_lines=ending in (".jsonl", ".ndjson"))
+    if kind == "fasttext" or (kind == "auto" and fasttext.LABEL.match(start)):
+        return fasttext.parse_fasttext(sources.lines_of(text))
+    if kind == "lines" or (kind == "auto" and not delimited.is_a_table(start, settings)):
+        return chain([["text"]], ([line.rstrip("\r\n")] for line in sources.lines_of(text)))
+    cells = delimited.cells_of(text, "," if kind == "csv" else "\t", settings)
+    return header_and_rows(cells, settings, known)

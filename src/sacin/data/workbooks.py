@@ -1,53 +1,56 @@
 """Excel and OpenDocument workbooks."""
 
 import logging
+import re
 import zipfile
-from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from sacin.config import DataSettings
-from sacin.data.grids import Record, Rows, header_and_rows
-from sacin.data.names import has_usual_name
+from sacin.data.grids import TITLE_ROWS, Cells
+from sacin.data.names import USUAL, folded
 from sacin.data.sources import check_size
 from sacin.errors import SacinError
 
 log = logging.getLogger(__name__)
 
-_TITLE_ROWS = 20
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 
 
-def parse_workbook(source: IO[bytes], settings: DataSettings) -> Rows:
+def cells_of(source: IO[bytes], sheet_name: str | None) -> Cells:
     if zipfile.is_zipfile(source):
-        check_size(sum(member.file_size for member in zipfile.ZipFile(source).infolist()))
+        _check_size(zipfile.ZipFile(source))
     source.seek(0)
     try:
-        rows = _sheet(CalamineWorkbook.from_filelike(source), settings.sheet).to_python()
+        sheet = _sheet(CalamineWorkbook.from_filelike(source), sheet_name)
     except CalamineError as error:
         raise SacinError(f"it is damaged, has a password or is no workbook: {error}") from None
-    records = (Record(number, list(map(_as_typed, row))) for number, row in enumerate(rows, 1))
-    return header_and_rows(records, settings)
+    return enumerate((list(map(_as_typed, row)) for row in sheet.to_python()), sheet.start[0] + 1)
+
+
+def _check_size(archive: zipfile.ZipFile) -> None:
+    """Calamine takes memory for each cell up to the farthest, so look for a stray one first."""
+    check_size(sum(member.file_size for member in archive.infolist()))
+    for name in archive.namelist():
+        if "worksheets/" in name and (cells := _FILLED_CELL.findall(archive.read(name))):
+            right = max((column for column, _ in cells), key=lambda column: (len(column), column))
+            width = sum((letter - 64) * 26**place for place, letter in enumerate(right[::-1]))
+            if width * int(cells[-1][1]) > 100 * len(cells) + 100_000:
+                corner = (right + cells[-1][1]).decode()
+                raise SacinError(f"a stray cell stretches a sheet to {corner}: delete that cell")
 
 
 def _sheet(workbook: CalamineWorkbook, name: str | None) -> Any:
-    names = workbook.sheet_names
-    load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
-    if name is None:
-        sheets = [sheet for sheet in map(load, names) if sheet.height]
-        if len(sheets) > 1:
-            tops = (islice(sheet.iter_rows(), _TITLE_ROWS) for sheet in sheets)
-            headed = [any(has_usual_name(map(str, row)) for row in top) for top in tops]
-            sheets = [sheets[headed.index(True)]] if sum(headed) == 1 else sheets
-    else:
-        sheets = [load(n) for n in names if n.casefold() == name.casefold()]
-    if not sheets and name is None:
-        raise SacinError("it has no rows")
+    """The sheet of that name, or else the only one with cells, or with a usual header."""
+    names = [n for n in workbook.sheet_names if name is None or n.casefold() == name.casefold()]
+    sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    if len(sheets := [sheet for sheet in sheets if sheet.height]) > 1:
+        tops = (map(str, chain(*islice(sheet.iter_rows(), TITLE_ROWS))) for sheet in sheets)
+        sheets = [sheet for sheet, top in zip(sheets, tops, strict=True) if folded(top) & USUAL]
     if len(sheets) != 1:
-        raise SacinError(f"set data.sheet to one of its sheets: {', '.join(map(repr, names))}")
-    if len(names) > 1:
-        log.info("reading the sheet %r", sheets[0].name)
+        raise SacinError(f"set data.sheet to a sheet with rows, among {workbook.sheet_names}")
+    log.info("reading the sheet %r", sheets[0].name)
     return sheets[0]
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, PositiveInt
 
 from sacin import storage
 from sacin.config import S3Address, Settings
-from sacin.data.columns import named_column, shape_for_model, text_getter
+from sacin.data.columns import named_column, rows_and_texts, shape_for_model
 from sacin.data.tables import read_table
 from sacin.errors import SacinError
 from sacin.files import write_json
@@ -73,6 +73,7 @@ def plan(job: Job, model: Path, settings: Settings) -> Plan:
 
 
 def score_shard(work: Plan, shard: int, model: Path, settings: Settings) -> None:
+    """Label this shard's pieces, and upload a part for each."""
     job, data, classifier = work.job, settings.data, load_as_configured(model, settings)
     for piece in work.pieces[shard :: job.shards]:
         with tempfile.TemporaryDirectory() as scratch:
@@ -83,10 +84,10 @@ def score_shard(work: Plan, shard: int, model: Path, settings: Settings) -> None
             storage.download(piece.source, source)
             if storage.listing(piece.source) != {"": piece.etag}:
                 raise SacinError(f"{piece.source} changed during the run")
-            table, texts = read_table(source, data), []
+            table, texts = read_table(source, data, known=classifier.manifest.shape.columns), []
             if table.rows:
                 shape = shape_for_model(table, data.text_columns, classifier.manifest.shape)
-                texts = list(map(text_getter(table, shape), table.rows))
+                texts = [text for _, text in rows_and_texts(table, shape)]
             ids = table.column(named_column(table, job.id_column, "--id-column")) if texts else []
             rows = slice(*(len(ids) * n // piece.slices for n in (piece.index, piece.index + 1)))
             with part.open("w") as file:
