@@ -8,6 +8,8 @@ stages:
     do:
       cmd: sacin stage identify "${item}" --params params.yaml
       always_changed: true
+      deps:
+        - src/sacin/stages/identify.py
       params: [train]
       outs:
         - out/${item}/identity
@@ -93,7 +95,6 @@ stages:
         - out/${item}/identity/export.json
         - src/sacin/stages/export.py
         - src/sacin/data/dataset.py
-        - src/sacin/data/trained_on.py
         - src/sacin/export
         - src/sacin/nn
         - src/sacin/routing/calibration.py

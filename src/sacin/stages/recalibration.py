@@ -1,7 +1,6 @@
 """`sacin calibrate`: fitting a finished model's points again, on new rows."""
 
 import logging
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,7 @@ from sacin.runtime.classifier import load_as_configured
 from sacin.runtime.manifest import Manifest
 from sacin.runtime.reference import recorder
 from sacin.stages.new_rows import read_new_rows
+from sacin.stages.upgrade import copy_model
 from sacin.storage import is_remote
 
 log = logging.getLogger(__name__)
@@ -51,18 +51,18 @@ def recalibrate(model: str, data: str, out: Path, given: Settings) -> None:
         raise SacinError(f"{data} has too few rows to calibrate on")
     truth = _classes(calibration, manifest)
     log.info("%d rows choose the thresholds, and %d certify them", len(selection), len(calibration))
-    record = recorder(load_as_configured(source, settings), source, settings)
-    points = fit_points(
-        record(texts_of(selection)) if len(selection) else None,
-        CalibrationSet(record(texts_of(calibration)), manifest.labels, truth),
-        settings.calibrate,
-        design_of(settings).rule,
-        settings.model.adaptive,
-        all(point.trusts_enhancer for point in manifest.points.values()),
-    )
     origin = {"calibrated_on": {"name": Path(data).name, "rows": len(rows)}}
     with staged(out.resolve()) as folder:
-        shutil.copytree(source, folder)
+        manifest = copy_model(source, folder)
+        record = recorder(load_as_configured(folder, settings), folder, settings)
+        points = fit_points(
+            record(texts_of(selection)) if len(selection) else None,
+            CalibrationSet(record(texts_of(calibration)), manifest.labels, truth),
+            settings.calibrate,
+            design_of(settings).rule,
+            settings.model.adaptive,
+            all(point.trusts_enhancer for point in manifest.points.values()),
+        )
         manifest.calibrated(points, settings, origin).save(folder)
         _require_empty(out)  # again, because calibrating takes minutes
 
