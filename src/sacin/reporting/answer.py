@@ -38,7 +38,7 @@ def _trained(metrics: dict[str, Any]) -> list[str]:
     paper, full = metrics["points"]["paper"], metrics["points"]["full"]
     low, high = paper["accuracy_interval"]
     floor_accuracy = metrics["floor"]["accuracy"]
-    floor = f"{_comparison(paper['against_floor'])} the TF-IDF floor ({floor_accuracy:.1%})"
+    floor = f"{_comparison(paper['against_floor'])} the TF-IDF baseline ({floor_accuracy:.1%})"
     headline = (
         f"{metrics['dataset']}: {paper['accuracy']:.1%} {measure(metrics)} "
         f"({low:.1%} to {high:.1%}) on {paper['rows']:,} test rows"
@@ -64,7 +64,7 @@ def _trained(metrics: dict[str, Any]) -> list[str]:
         sentences.append(_enhancer_effect(enhanced["against_full"]))
     sentences += _fast(metrics["points"]["fast"], full)
     if paper["against_floor"]["difference"] <= 0:
-        sentences.append("Warning: the model does not beat the floor, which is cheap to run.")
+        sentences.append("Warning: the model does not beat the TF-IDF baseline, a far cheaper one.")
     if paper["truncated_share"] >= _NOTABLE_SHARE:
         sentences.append(
             f"{paper['truncated_share']:.0%} of the texts are cut short at model.max_length."

@@ -31,9 +31,9 @@ _COLOURS = {
     "enhanced": "#d55e00",
 }
 _SCORE_NAMES = {
-    "tiny": "tiny model's doubt",
-    "small": "small model's doubt",
-    "exit": "exit rule's doubt",
+    "tiny": "tiny model's uncertainty",
+    "small": "small model's uncertainty",
+    "exit": "exit rule's uncertainty",
     "enhanced": "log10 score (Eq. 18)",
 }
 _SWEEP = np.linspace(0, 1, 31).tolist()

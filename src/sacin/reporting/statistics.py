@@ -12,7 +12,7 @@ _RESAMPLES = 1000
 
 
 def proportion(name: str, hits: np.ndarray) -> dict[str, Any]:
-    """The mean of marks from 0 to 1, with Wilson's interval."""
+    """The mean of per-row scores from 0 to 1, with Wilson's interval."""
     interval = stats.binomtest(round(hits.sum()), len(hits)).proportion_ci(method="wilson")
     return {name: float(hits.mean()), f"{name}_interval": [float(end) for end in interval]}
 

@@ -1,4 +1,4 @@
-"""A text as a bag of hashed words, stems and bigrams.
+"""A text as counts of hashed words, stems and bigrams.
 
 docs/tiny-models.md specifies it. Saved models depend on every detail here.
 """

@@ -31,7 +31,7 @@ class Prediction:
 
 
 class Explanations:
-    """A witness of the climb, which notes each head's answer beside its threshold."""
+    """A callback for the inference loop, which notes each head's answer beside its threshold."""
 
     def __init__(self, rows: int, labels: list[str], policy: Policy) -> None:
         self.steps: list[list[dict[str, Any]]] = [[] for _ in range(rows)]
