@@ -35,6 +35,7 @@ def cells_of(path, **settings):
         (["caf\u00e9", "cafe\u0301", "bar"], ["bar", "caf\u00e9"], False),
         (["10", "other", "9", "-1", "2"], ["-1", "2", "9", "10", "other"], False),
         (["spam", "ham"] * 20 + ["spam, ham"], ["ham", "spam", "spam, ham"], False),
+        (["spam", "ham"] * 20 + ["[]"], ["[]", "ham", "spam"], False),
         (["[0, 0, 1]", "[1, 1, 0]", "[0, 0, 0]"], ["0", "1", "2"], True),
         (["[0, 1]", "[1]", "[0]"], ["0", "1"], True),
         (['{"a": 1.0, "b": 0.0}', "{'a': True, 'b': 1}"], ["a", "b"], True),

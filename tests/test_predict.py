@@ -32,7 +32,8 @@ TEXTS = ["spy agent gadget", "", "blank, void, missing"]
 def test_predict_answers_each_row_in_order(finished_run, classifier, cli, tmp_path, name, content):
     (tmp_path / name).write_text(content)
     expected = [pytest.approx(p.row(), abs=1e-5) for p in classifier.predict(TEXTS, "full")]
-    status, output, _ = cli("predict", finished_run / "model", tmp_path / name, "--point", "full")
+    status, output, said = cli("predict", finished_run / "model", tmp_path / name, "--point=full")
+    assert "1 rows have no text" in said
     assert (status, [json.loads(line) for line in output.splitlines()]) == (0, expected)
     assert list(json.loads(output.splitlines()[0])) == [
         "label",

@@ -21,6 +21,7 @@ _TITLE_SHARE = 1 / 3  # of its body's length; the two sides of a pair are more a
 
 
 def named_column(table: Table, name: str, setting: str = "data.text_columns") -> str:
+    """Give a column's name as the table spells it."""
     matches = [n for n in table.names if n == name] or _matches(table, [name])
     if len(matches) != 1:
         raise _unclear(table, f"has {len(matches) or 'no'} columns named '{name}'", setting)
@@ -65,10 +66,8 @@ def shape_for_model(table: Table, given: Sequence[str] | None, model: Shape) -> 
         fits = len(columns) == len(model.columns) or model.is_joined
     else:
         found = _plain_shape(table, _matches(table, names.LABEL))
-        is_whole = len(model.columns) == 1 or table.names == ["text"]
-        fits = found.is_pair == model.is_pair and (
-            is_whole or len(found.columns) == len(model.columns)
-        )
+        is_enough = len(model.columns) in (1, len(found.columns)) or table.names == ["text"]
+        fits = is_enough and found.is_pair == model.is_pair
     if not fits:
         raise _unclear(table, f"must give this model {model.in_words()}")
     log.info("reading %s from %s", found.in_words(), table.source)

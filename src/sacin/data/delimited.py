@@ -20,7 +20,7 @@ csv.field_size_limit(2**25)  # so that a quote that is never closed cannot fill 
 
 
 def cells_of(text: IO[str], usual: str, settings: DataSettings) -> Cells:
-    """`usual` is the separator that the file's ending stands for."""
+    """Cut a text into cells. `usual` is the separator that the file's ending stands for."""
     origin = text.seekable() and text.tell()
     lines: Iterable[str] = lines_of(text)
     start, separator = list(islice(lines, SAMPLE_ROWS)), settings.separator.replace(r"\t", "\t")
@@ -60,7 +60,7 @@ def is_a_table(start: str, settings: DataSettings) -> bool:
     for separator in SEPARATORS:
         header = next(csv.reader(lines, delimiter=separator), [])
         names, is_spaced = folded(header), any(cell.startswith(" ") for cell in header)
-        if names == {"text"} or (header[1:] and len(names & USUAL) > is_spaced):
+        if lines[1:] and (names == {"text"} or (header[1:] and len(names & USUAL) > is_spaced)):
             return True
     return False
 
@@ -102,9 +102,8 @@ def _split(lines: Iterable[str], separator: str, settings: DataSettings) -> Cell
     names = settings.column_names or top.split(separator)
     last = folded([names[-1], str(len(names))])
     most = len(names) - 1 if last & folded(settings.text_columns or ANY_TEXT) else -1
-    return enumerate(
-        (line.rstrip("\r\n").split(separator, most) for line in chain([top], lines)), 1
-    )
+    rows = (line.rstrip("\r\n").split(separator, most) for line in chain([top], lines))
+    return enumerate(rows, 1)
 
 
 def _unmerged(records: Cells, separator: str) -> Cells:

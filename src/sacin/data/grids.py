@@ -21,6 +21,8 @@ Cells = Iterator[tuple[int, list[str]]]  # a line number, and the cells that sta
 
 
 class Table(NamedTuple):
+    """Rows of strings under their column names."""
+
     source: str
     names: list[str]  # 1, 2 and so on if there is no header
     rows: list[list[str]]
@@ -65,8 +67,8 @@ def header_and_rows(records: Cells, settings: DataSettings, known: Sequence[str]
             if _extent(cells) > width or 0 < len(cells) < named:
                 raise SacinError(
                     f"line {line} has {len(cells)} fields, not {width}. Quote fields that hold the "
-                    "separator or a line break, or set data.separator. If the text comes last "
-                    "and is never quoted, set data.quotes=literal, and name it in data.text_columns"
+                    "separator or a line break, or set data.separator or data.format. If the text "
+                    "comes last, unquoted, set data.quotes=literal and name it in data.text_columns"
                 )
             cells = (cells + [""] * width)[:width]
         unnamed += named < width and _extent(cells) > named

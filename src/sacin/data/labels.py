@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
 _RATING = re.compile(r"\d+(,(0|5|25|75))?")  # as much of Europe writes them
 _FLAGS = {"1": True, "1.0": True, "true": True, "yes": True, "x": True}
 _FLAGS |= {"0": False, "0.0": False, "false": False, "no": False, "": False}
-_FEW_ROWS = 0.05  # a separator in a smaller share of the cells does not make the task multi-label
+_FEW_ROWS = 0.05  # a smaller share of cells with several labels does not change the task
 _MAX_CELL_CHARACTERS = 100_000
 
 
@@ -124,7 +124,11 @@ def _label_sets(cells: Counter[str], separator: str, is_known: bool) -> dict[str
     sets = _collections(cells)
     plain = Counter({cell: rows for cell, rows in cells.items() if cell not in sets})
     found = _separator(plain, is_known) if separator in ("auto", "none") else separator
-    if found is None and not is_known and not sets:
+    listed = cells.total() - plain.total()
+    if found is None and not is_known and listed <= _FEW_ROWS * cells.total():
+        if listed:
+            remedy = "set 'data.label_separator=|' if those are several labels"
+            log.warning("%d cells with a list are read as one label: %s", listed, remedy)
         return None
     sets |= {cell: cell.split(found or _SEPARATORS[0]) for cell in plain}
     return {cell: [*filter(None, map(str.strip, labels))] for cell, labels in sets.items()}

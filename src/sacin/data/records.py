@@ -103,6 +103,8 @@ def _object(value: Any, number: int) -> dict[str, Any]:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, str) and value.isascii():  # most cells, which need no work
+        return value
     if value is None or value != value:  # null or NaN
         return ""
     if isinstance(value, bool | list | dict):

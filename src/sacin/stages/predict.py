@@ -1,5 +1,6 @@
 """`sacin predict`: from a file or a pipe to a row of output for each row of input."""
 
+import logging
 import os
 import sys
 import threading
@@ -23,6 +24,8 @@ from sacin.files import staged
 from sacin.runtime.classifier import Classifier, growing_windows, load_to_serve
 from sacin.runtime.predictions import FIELDS
 from sacin.storage import is_remote, local_copy
+
+log = logging.getLogger(__name__)
 
 _ROWS_TO_FIND_COLUMNS = 1000
 _WAITING_ROWS = 4096
@@ -105,7 +108,7 @@ def _answers(
     if not table.rows:
         return ()
     shape = shape_for_model(table, settings.data.text_columns, classifier.manifest.shape)
-    rows = rows_and_texts(table, shape)
+    rows = _counting_empty_texts(rows_and_texts(table, shape))
 
     def answered(window: list[Row]) -> list[dict[str, Any]]:
         texts = [text for _, text in window]
@@ -114,6 +117,15 @@ def _answers(
         return [dict(zip(kept, cells, strict=False), **p.row()) for (cells, _), p in pairs]
 
     return map(answered, _as_they_arrive(rows) if is_pipe else growing_windows(rows))
+
+
+def _counting_empty_texts(rows: Iterator[Row]) -> Iterator[Row]:
+    empty = 0
+    for row in rows:
+        empty += row[1] in ("", ("", ""))
+        yield row
+    if empty:
+        log.warning("%d rows have no text, so their answers mean nothing", empty)
 
 
 def _as_they_arrive(rows: Iterator[Row]) -> Iterator[list[Row]]:
