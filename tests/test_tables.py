@@ -108,6 +108,7 @@ def zipped(files):
         ("lines.json", "\n\n".join(map(json.dumps, OBJECTS))),
         ("number.jsonl", "\n".join(map(json.dumps, OBJECTS)).replace('"1.50"', "1.50")),
         ("wrapped.json", json.dumps({"version": 1, "data": OBJECTS})),
+        ("response.json", json.dumps({"message": "all is well", "data": OBJECTS})),
         ("columns.json", pd.DataFrame(OBJECTS).to_json()),
         ("lines.txt", "\n".join(map(json.dumps, OBJECTS))),
         ("commas.txt", CLEAN),
@@ -117,7 +118,7 @@ def zipped(files):
         (
             "untidy.XLSX",
             workbook(
-                Notes=[["Made on Monday"]],
+                Empty=[],
                 Data=[["Export"], [], [None, "Text", "Label"], *([None, *row] for row in ROWS), []],
             ),
         ),
@@ -238,6 +239,19 @@ def test_a_literal_quote_late_in_a_tsv_makes_all_its_quotes_literal(tmp_path):
     (tmp_path / "a.tsv").write_text('id\ttext\n1\t"a"\n' + "2\tb\n" * 5000 + '3\t"c\n4\td"\n')
     table = read_table(tmp_path / "a.tsv", DataSettings(), first_rows=10)
     assert [table.rows[0], *list(table.unread)[-2:]] == [["1", '"a"'], ["3", '"c'], ["4", 'd"']]
+
+
+def test_a_tsv_in_a_pipe_is_not_held_whole_so_a_stray_quote_needs_the_setting():
+    def rows(**settings):
+        reader, writer = os.pipe()
+        os.write(writer, b'id\ttext\n1\t"a" b\n')
+        os.close(writer)
+        with os.fdopen(reader):
+            return read_table(Path(f"/dev/fd/{reader}"), DataSettings(**settings), 10).rows
+
+    with pytest.raises(SacinError, match=r"line 2 .*data\.quotes=literal"):
+        rows()
+    assert rows(quotes="literal") == [["1", '"a" b']]
 
 
 def test_json_values_that_span_lines_are_whole_in_a_large_file(tmp_path):
@@ -387,6 +401,7 @@ def test_a_stray_cell_is_named_before_the_sheet_is_loaded(tmp_path):
         ("first.txt", "Title, author and year\nHi, you\n", ["Title, author and year", "Hi, you"]),
         ("nested.jsonl", '{"text": "a", "replies": [{"text": "b"}, {"text": "c"}]}', ["a"]),
         ("nested.json", '{"text": "a", "replies": [{"text": "b"}, {"text": "c"}]}', ["a"]),
+        ("titled.txt", "Export of tickets\nid,text\n1,it broke\n", ["it broke"]),
         ("own_key.jsonl", '{"tweet": "it broke"}\n{"tweet": null}', ["it broke", ""]),
         ("fasttext.txt", "__label__a it broke\nno label\n", ["it broke", "no label"]),
     ],
@@ -421,6 +436,20 @@ def test_the_plain_reading_wins(tmp_path, name, content, expected):
             "late, sadly",
         ),
         (
+            "notes.xlsx",
+            workbook(Notes=[["Comment"], ["made on Monday"]], Data=[["tweet"], ["it broke"]]),
+            "data.sheet.*'Notes', 'Data'",
+            {"sheet": "data", "text_columns": "tweet"},
+            "it broke",
+        ),
+        (
+            "accent.csv",
+            "text\nplain\ntrès bien\n".encode("cp1252"),
+            "data.encoding",
+            {"encoding": "cp1252"},
+            "très bien",
+        ),
+        (
             "colons.csv",
             "id::text\n1::late: sadly\n",
             "data.column_names",
@@ -440,6 +469,10 @@ def test_the_setting_that_a_refusal_names_works(tmp_path, name, content, message
 def test_a_record_that_lacks_the_texts_key_is_not_an_empty_text(tmp_path, good):
     with pytest.raises(SacinError, match=f"record {good + 1} .* lacks"):
         texts(tmp_path, "a.jsonl", '{"text": "a"}\n' * good + '{"Text": "b"}\n')
+
+
+def test_the_format_makes_a_document_of_a_file_named_as_json_lines(tmp_path):
+    assert read(tmp_path, "a.jsonl", json.dumps({"data": OBJECTS}), format="json") == ROWS
 
 
 def test_a_separator_makes_a_table_of_lines(tmp_path):

@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, filterfalse
 from operator import itemgetter
 from typing import Any
 
@@ -34,7 +34,7 @@ def label_columns(table: Table, given: list[str] | None, trained: Sequence[str] 
         return [named_column(table, name, "data.label_column") for name in given or trained]
     others = (name for name in table.names if name and name.casefold() not in names.USUAL)
     matches = usual_label_columns(table) or [
-        name for name in others if has_classes(cells := table.column(name)) and _no_dates(cells)
+        name for name in others if has_classes(filterfalse(_DATE.match, table.column(name)))
     ]
     if len(matches) != 1:
         problem = "has no column that is plainly the label"
@@ -50,8 +50,8 @@ def usual_label_columns(table: Table, trained: Sequence[str] = ()) -> list[str]:
 
 def text_shape(table: Table, settings: DataSettings, labels: Sequence[str] = ()) -> Shape:
     """Choose the text columns to train on."""
-    columns = [named_column(table, name) for name in settings.text_columns or ()]
-    columns, is_joined = (columns, len(columns) > 2) if columns else _plain_shape(table, labels)
+    given = [named_column(table, name) for name in settings.text_columns or ()]
+    columns, is_joined = (given, len(given) > 2) if given else _plain_shape(table, labels)
     if both := set(columns) & set(labels):
         raise _unclear(table, f"cannot have '{both.pop()}' as text and label")
     is_joined = is_joined if settings.join_text is None else settings.join_text
@@ -76,8 +76,8 @@ def shape_for_model(table: Table, given: Sequence[str] | None, model: Shape) -> 
 
 def rows_and_texts(table: Table, shape: Shape, may_lack: bool = False) -> Iterator[tuple[Any, Any]]:
     """Give each row with its string, or its pair. A record must have its text's key."""
-    places, lacks = [*map(table.names.index, shape.columns)], all if shape.is_joined else any
-    cells = itemgetter(*places)
+    places = [table.names.index(name) for name in shape.columns]
+    cells, lacks = itemgetter(*places), (all if shape.is_joined else any)
     for number, row in enumerate(chain(table.rows, table.unread), 1):
         if "" in row and not may_lack and lacks(row[place] is ABSENT for place in places):
             raise SacinError(f"record {number} of {table.source} lacks a key of {shape.columns}")
@@ -94,9 +94,10 @@ def _plain_shape(table: Table, labels: Sequence[str]) -> Shape:
         if len(subjects) == len(bodies) == 1:
             return Shape(subjects + bodies, is_joined=True)
         matches = _matches(table, names.TEXT)
-        if not any(_most(bool, table.column(name)) for name in matches):  # a name is not enough
+        # A usual name is not enough where its column is mostly empty.
+        if all(2 * table.column(name).count("") >= len(table.rows) for name in matches):
             others = (name for name in table.names if name not in ("", *labels, *matches))
-            matches += [n for n in others if _most(_is_prose, [*filter(None, table.column(n))])]
+            matches += [name for name in others if _has_prose(table.column(name))]
     if len(matches) == 2 and not table.has_header:
         title, body = (sum(map(len, table.column(name))) for name in matches)
         if title < _TITLE_SHARE * body:
@@ -106,18 +107,11 @@ def _plain_shape(table: Table, labels: Sequence[str]) -> Shape:
     return Shape([named_column(table, matches[0])])
 
 
-def _most(test: Callable[[str], bool], cells: list[str]) -> bool:
-    return sum(map(test, cells[:1000])) > len(cells[:1000]) / 2
-
-
-def _is_prose(cell: str) -> bool:
-    """Unlike ids, numbers, dates and JSON, it has spaces, or a script that needs none."""
-    is_spaced = " " in cell.strip() or not cell.isascii()
-    return is_spaced and any(map(str.isalpha, cell)) and not cell.startswith(('{"', '[{"', '["'))
-
-
-def _no_dates(cells: list[str]) -> bool:
-    return not _DATE.match(next(filter(None, cells)))
+def _has_prose(column: list[str]) -> bool:
+    """Unlike ids, numbers, dates and JSON, most cells have spaces, or a script that needs none."""
+    cells = [cell.strip() for cell in column if cell][:1000]
+    words = (c for c in cells if any(map(str.isalpha, c)) and not c.startswith(('{"', '[{"', '["')))
+    return sum(" " in cell or not cell.isascii() for cell in words) > len(cells) / 2
 
 
 def _has_all(table: Table, wanted: Sequence[str]) -> bool:

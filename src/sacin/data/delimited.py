@@ -3,9 +3,8 @@
 import csv
 import io
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterator
 from itertools import chain, dropwhile, islice
-from operator import not_
 from typing import IO, Literal
 
 from sacin.config import DataSettings
@@ -21,33 +20,31 @@ csv.field_size_limit(2**25)  # so that a quote that is never closed cannot fill 
 
 def cells_of(text: IO[str], usual: str, settings: DataSettings) -> Cells:
     """Cut a text into cells. `usual` is the separator that the file's ending stands for."""
-    origin = text.seekable() and text.tell()
-    lines: Iterable[str] = lines_of(text)
-    start, separator = list(islice(lines, SAMPLE_ROWS)), settings.separator.replace(r"\t", "\t")
+    start, separator = list(islice(lines_of(text), SAMPLE_ROWS)), settings.separator
     if separator == "auto":
         separator = max(usual + SEPARATORS, key=lambda s: _fit(start, s, usual, settings))
-    lines, quotes = chain(start, lines), settings.quotes
-    if quotes == "auto" and separator == "\t" and any("\t" in line for line in start):
-        file = text if text.seekable() else io.StringIO("".join(lines), newline="")
-        quotes, lines = _quotes_of_tsv(file, origin), lines_of(file)
+    separator, quotes = separator.replace(r"\t", "\t"), settings.quotes
+    if quotes == "auto" and separator == "\t" and text.seekable():
+        quotes = _quotes_of_tsv(start, text)
     if quotes == "literal" or len(separator) > 1:
-        return _split(lines, separator, settings)
-    records = _records(lines, separator)
+        return _split(chain(start, lines_of(text)), separator, settings)
+    records = _records(chain(start, lines_of(text)), separator)
     return _unmerged(records, separator) if quotes == "auto" else records
 
 
-def _quotes_of_tsv(text: IO[str], origin: int) -> Literal["standard", "literal"]:
-    """Much TSV has no quoting. Then CSV's rules fail on it, and every line has as many tabs."""
+def _quotes_of_tsv(start: list[str], rest: IO[str]) -> Literal["standard", "literal"]:
+    """Much TSV has no quoting. Then every line has as many tabs, and CSV's rules fail on it."""
+    position = rest.tell()
     try:
-        text.seek(origin)
-        deque(_unmerged(_records(lines_of(text), "\t"), "\t"), maxlen=0)
+        deque(_unmerged(_records(chain(start, lines_of(rest)), "\t"), "\t"), maxlen=0)
         return "standard"
     except SacinError:
-        text.seek(origin)
-        tabs = dropwhile(not_, (line.count("\t") for line in lines_of(text) if line.strip()))
-        return "literal" if len(set(tabs)) == 1 else "standard"
+        rest.seek(position)
+        tabs = (line.count("\t") for line in chain(start, lines_of(rest)) if line.strip())
+        below_titles = dropwhile(lambda count: count == 0, tabs)
+        return "literal" if len(set(below_titles)) == 1 else "standard"
     finally:
-        text.seek(origin)
+        rest.seek(position)
 
 
 def is_a_table(start: str, settings: DataSettings) -> bool:
@@ -58,11 +55,12 @@ def is_a_table(start: str, settings: DataSettings) -> bool:
     if is_described or (len(lines) > 2 and len(tabs) == 1 and "\t" in lines[0].strip()):
         return True
     for separator in SEPARATORS:
-        header = next(csv.reader(lines, delimiter=separator), [])
-        names, is_spaced = folded(header), any(cell.startswith(" ") for cell in header)
-        if lines[1:] and (names == {"text"} or (header[1:] and len(names & USUAL) > is_spaced)):
-            return True
-    return False
+        for number, cells in enumerate(csv.reader(lines[:-1][:5], delimiter=separator)):
+            # One usual name is enough only on line 1, and only if that line cannot be prose.
+            needs_two = number > 0 or len(cells) == 1 or any(c.startswith(" ") for c in cells)
+            if len(folded(cells) & USUAL) >= (2 if needs_two else 1):
+                return True
+    return len(lines) > 1 and lines[0].strip('" \t\n').casefold() == "text"
 
 
 def _fit(lines: list[str], separator: str, usual: str, settings: DataSettings) -> tuple[bool, ...]:
@@ -77,9 +75,9 @@ def _fit(lines: list[str], separator: str, usual: str, settings: DataSettings) -
     return named[0], is_even and separator == usual, any(named), is_even
 
 
-def _records(lines: Iterable[str], separator: str) -> Cells:
+def _records(lines: Iterator[str], separator: str) -> Cells:
     """Read by CSV's rules. A space after a separator is padding only if line 1 has one too."""
-    top = next(lines := iter(lines), "")
+    top = next(lines, "")
     is_padded = {cell[:1] for cell in next(csv.reader([top], delimiter=separator))[1:]} == {" "}
     reader = csv.reader(
         chain([top], lines), delimiter=separator, skipinitialspace=is_padded, strict=True
@@ -96,12 +94,12 @@ def _records(lines: Iterable[str], separator: str) -> Cells:
         ) from None
 
 
-def _split(lines: Iterable[str], separator: str, settings: DataSettings) -> Cells:
+def _split(lines: Iterator[str], separator: str, settings: DataSettings) -> Cells:
     """Read with no quoting. A text in the last column may then hold the separator."""
-    top = next(lines := iter(lines), "")
+    top = next(lines, "")
     names = settings.column_names or top.split(separator)
-    last = folded([names[-1], str(len(names))])
-    most = len(names) - 1 if last & folded(settings.text_columns or ANY_TEXT) else -1
+    text_is_last = folded([names[-1], str(len(names))]) & folded(settings.text_columns or ANY_TEXT)
+    most = len(names) - 1 if text_is_last else -1
     rows = (line.rstrip("\r\n").split(separator, most) for line in chain([top], lines))
     return enumerate(rows, 1)
 

@@ -56,7 +56,7 @@ def header_and_rows(records: Cells, settings: DataSettings, known: Sequence[str]
         raise SacinError("it has no rows")
     if names is None:
         names, start = _header([cells for _, cells in first], settings, known)
-    else:
+    else:  # a first line that repeats those names is no row
         start = int(any([cell.strip() for cell in cells] == names for _, cells in first[:1]))
     yield names
     width, named, unnamed = len(names), _extent(names), 0
@@ -84,17 +84,18 @@ def _extent(cells: list[str]) -> int:
 
 def _header(rows: list[Any], settings: DataSettings, known: Sequence[str]) -> tuple[list[str], int]:
     """Give the column names, and the index of the first row of data."""
-    asked = folded([*(settings.text_columns or ()), *(settings.label_column or ())])
     numbers = [str(number) for number in range(1, len(rows[0]) + 1)]
-    is_header = bool(folded(rows[0]) & folded(known) - USUAL - {*numbers}) or _is_header(rows)
+    asked = folded([*(settings.text_columns or ()), *(settings.label_column or ())])
     for index, cells in enumerate(rows[:TITLE_ROWS]):
         # A title is a cell or two, and does not name a text itself.
         titles = max(map(_extent, rows[:index]), default=len(cells))
         is_titled = titles < min(_extent(cells), 3) and not folded(rows[0]) & ANY_TEXT
-        if (is_titled and len(folded(cells) & USUAL) > 1) or folded(cells) & asked - {*numbers}:
+        if (is_titled and len(folded(cells) & USUAL) > 1) or folded(cells) & (asked - {*numbers}):
             if index:
                 log.warning("%d lines above the header are left out", index)
             return cells, index + 1
+    models_own_names = folded(known) - USUAL - {*numbers}
+    is_header = bool(folded(rows[0]) & models_own_names) or _is_header(rows)
     if is_header is None and not asked & {*numbers}:
         raise SacinError(
             f"its first line, {[cell[:40] for cell in rows[0][:20]]}, is not plainly a header or a "
@@ -106,16 +107,16 @@ def _header(rows: list[Any], settings: DataSettings, known: Sequence[str]) -> tu
 
 def _is_header(rows: list[list[str]]) -> bool | None:
     """A header has names where its columns have numbers or classes. None if it is unclear."""
-    fits, names = [], folded(rows[0])
+    is_like_column, names = [], folded(rows[0])
     for cell, *column in zip(*(row for row in rows if len(row) == len(rows[0]) > 1), strict=True):
         if column and all(map(NUMBER.fullmatch, column)):
-            fits.append(bool(NUMBER.fullmatch(cell)))
+            is_like_column.append(bool(NUMBER.fullmatch(cell)))
         elif has_classes([cell, *column]):
-            fits.append(cell in column)
-    is_row, is_unlike_rows = any(fits), fits and not any(fits) and len(rows) > TITLE_ROWS
-    names_a_text = bool(names & ANY_TEXT) or len(names & USUAL) > 1
+            is_like_column.append(cell in column)
+    is_row, names_a_text = any(is_like_column), bool(names & ANY_TEXT) or len(names & USUAL) > 1
     if any(map(_SENTENCE.search, rows[0])):
-        return names_a_text if names_a_text != is_row else None
+        return None if names_a_text == is_row else names_a_text
     by_pandas = len(names) > 1 and names == set(map(str, range(len(names))))
-    is_named = (names & USUAL and not is_row) or (is_unlike_rows and " " not in "".join(names))
-    return bool(names_a_text or by_pandas or is_named) or None
+    is_words_above_data = is_like_column and len(rows) > TITLE_ROWS and " " not in "".join(names)
+    is_named = not is_row and (names & USUAL or is_words_above_data)
+    return True if names_a_text or by_pandas or is_named else None

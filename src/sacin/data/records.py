@@ -4,11 +4,10 @@ import io
 import json
 import logging
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import IO, Any
 
 from sacin.data.grids import Rows
-from sacin.data.names import TEXT
 from sacin.data.sources import check_size, lines_of
 from sacin.errors import SacinError, require_extra
 
@@ -43,14 +42,17 @@ def parse_json(text: IO[str], first_rows: int | None, is_json_lines: bool) -> Ro
 
 
 def _records_in(document: Any) -> list[Any]:
-    """It is an array, a record with a text, an object around an array, or an object of columns."""
-    if not isinstance(document, dict) or any(isinstance(document.get(name), str) for name in TEXT):
+    """It is an array, a record with a `text`, an object around an array, or one of columns."""
+    if not isinstance(document, dict) or isinstance(document.get("text"), str):
         return document if isinstance(document, list) else [document]
-    arrays = [v for v in document.values() if v and isinstance(v, list) and isinstance(v[0], dict)]
+    arrays = [k for k, v in document.items() if v and isinstance(v, list) and type(v[0]) is dict]
     if len(arrays) > 1:
-        raise SacinError(f"it has several arrays of records, among {', '.join(document)}: keep one")
-    if arrays or not all(isinstance(column, list | dict) for column in document.values()):
-        return arrays[0] if arrays else [document]
+        raise SacinError(f"it has several arrays of records, {', '.join(arrays)}: keep one")
+    if arrays:
+        log.info("reading the records under %r", arrays[0])
+        return document[arrays[0]]
+    if not all(isinstance(column, list | dict) for column in document.values()):
+        return [document]
     columns = {k: c if isinstance(c, dict) else dict(enumerate(c)) for k, c in document.items()}
     rows = next(iter(columns.values()), {}).keys()
     if any(column.keys() != rows for column in columns.values()):
@@ -84,7 +86,7 @@ def _json_values(lines: Iterator[str]) -> Iterator[Any]:
 
 def rows_of(records: Iterable[Any], first_rows: int | None) -> Rows:
     """The columns are the keys among the first records."""
-    objects = (_object(value, number) for number, value in enumerate(records, 1))
+    objects = map(_object, records, count(1))
     first = list(islice(objects, first_rows))
     names = dict.fromkeys(name for value in first for name in value).keys()
     yield list(names)

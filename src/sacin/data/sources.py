@@ -61,7 +61,11 @@ def encoding_of(sample: bytes) -> str:
             return "utf-8-sig"
     import chardet
 
-    found = chardet.detect(sample, prefer_superset=True)["encoding"] or "utf-8-sig"
+    guess = chardet.detect(sample, prefer_superset=True)
+    found = guess["encoding"] or "utf-8-sig"
+    is_like_western = sample.decode(found, "ignore") == sample.decode("cp1252", "ignore")
+    if guess["confidence"] < 0.1 and not is_like_western:  # as when only a word has an accent
+        raise SacinError("its encoding is unclear: set data.encoding (such as cp1252 or cp1250)")
     log.info("reading it as %s; if that is wrong, set data.encoding", found)
     return found
 

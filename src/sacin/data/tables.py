@@ -55,7 +55,8 @@ def _parse(
     text = io.TextIOWrapper(source, encoding, newline="")
     # A .txt or a pipe holds a text on each line, unless it is plainly something else.
     if kind == "json" or (kind == "auto" and re.match(r'\s*(\[\s*)?\{\s*"', start)):
-        return records.parse_json(text, first_rows, is_json_lines=ending in (".jsonl", ".ndjson"))
+        is_json_lines = ending in (".jsonl", ".ndjson") and settings.format == "auto"
+        return records.parse_json(text, first_rows, is_json_lines)
     if kind == "fasttext" or (kind == "auto" and fasttext.LABEL.match(start)):
         return fasttext.parse_fasttext(sources.lines_of(text))
     if kind == "lines" or (kind == "auto" and not delimited.is_a_table(start, settings)):

@@ -1,19 +1,14 @@
 """Excel and OpenDocument workbooks."""
 
-import logging
 import re
 import zipfile
-from itertools import chain, islice
 from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from sacin.data.grids import TITLE_ROWS, Cells
-from sacin.data.names import USUAL, folded
+from sacin.data.grids import Cells
 from sacin.data.sources import check_size
 from sacin.errors import SacinError
-
-log = logging.getLogger(__name__)
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 
@@ -42,16 +37,12 @@ def _check_size(archive: zipfile.ZipFile) -> None:
 
 
 def _sheet(workbook: CalamineWorkbook, name: str | None) -> Any:
-    """The sheet of that name, or else the only one with cells, or with a usual header."""
+    """The sheet of that name, or else the only one with cells."""
     names = [n for n in workbook.sheet_names if name is None or n.casefold() == name.casefold()]
     sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-    if len(sheets := [sheet for sheet in sheets if sheet.height]) > 1:
-        tops = (map(str, chain(*islice(sheet.iter_rows(), TITLE_ROWS))) for sheet in sheets)
-        sheets = [sheet for sheet, top in zip(sheets, tops, strict=True) if folded(top) & USUAL]
-    if len(sheets) != 1:
+    if len(filled := [sheet for sheet in sheets if sheet.height]) != 1:
         raise SacinError(f"set data.sheet to a sheet with rows, among {workbook.sheet_names}")
-    log.info("reading the sheet %r", sheets[0].name)
-    return sheets[0]
+    return filled[0]
 
 
 def _as_typed(value: Any) -> str:
