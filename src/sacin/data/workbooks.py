@@ -41,7 +41,8 @@ def _sheet(workbook: CalamineWorkbook, name: str | None) -> Any:
     names = [n for n in workbook.sheet_names if name is None or n.casefold() == name.casefold()]
     sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     if len(filled := [sheet for sheet in sheets if sheet.height]) != 1:
-        raise SacinError(f"set data.sheet to a sheet with rows, among {workbook.sheet_names}")
+        problem = "several sheets have rows" if filled else "no sheet with rows was found"
+        raise SacinError(f"{problem}: set data.sheet to one of {workbook.sheet_names}")
     return filled[0]
 
 
