@@ -24,6 +24,7 @@ stages:
         - src/sacin/stages/ingest.py
         - src/sacin/data
         - src/sacin/shape.py
+        - src/sacin/task.py
       params: [data]
       outs:
         - out/${item}/splits
@@ -76,9 +77,11 @@ stages:
         - src/sacin/data/svm.py
         - src/sacin/methods.py
         - src/sacin/nn
+        - src/sacin/runtime/batches.py
         - src/sacin/runtime/hashing.py
         - src/sacin/runtime/ngrams.py
         - src/sacin/runtime/tokens.py
+        - src/sacin/task.py
         - src/sacin/training
       params: [method, seed, model]
       outs:
@@ -96,6 +99,7 @@ stages:
         - src/sacin/stages/export.py
         - src/sacin/data/dataset.py
         - src/sacin/export
+        - src/sacin/methods.py
         - src/sacin/nn
         - src/sacin/routing/calibration.py
         - src/sacin/routing/cascade.py

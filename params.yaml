@@ -56,6 +56,7 @@ model:
   enhancer: null          # * true or false
   ternary: null           # * true or false
   small: null             # * a smaller encoder in front: a checkpoint, auto or none
+  student: null           # * a pruned copy of the encoder in front: auto, none, or a share of its FLOPs
   tiny: null              # * a tiny model in front: ngrams, prado, pqrnn or none
   # The paper's ablations.
   adaptive: true          # false: no row exits, and every row trains and takes the enhancer
@@ -76,7 +77,8 @@ train:
   ternary_learning_rate: auto   # auto: 0.12 / hidden size
   distil: null            # * whether PRADO or pQRNN also learns from the backbone
   tiny_epochs: auto       # auto: 16, or what keeps it between 300 and 8,000 steps of 64 rows
-  mixed_precision: true   # on a GPU: bf16 where it exists, else fp16
+  student_epochs: auto    # auto: 2; more for few rows, and 1 for very many
+  mixed_precision: true   # bf16 on a GPU or CPU that has it; on other GPUs, fp16
   processes: auto         # they share each batch; auto: one for each GPU
   checkpoint_seconds: 60
   checkpoint_store: null  # an s3:// folder that keeps a copy; on Kubeflow, under cluster.store

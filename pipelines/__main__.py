@@ -1,3 +1,5 @@
+"""Run `python -m pipelines`."""
+
 from pipelines.cli import main
 
 raise SystemExit(main())

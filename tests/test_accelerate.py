@@ -22,6 +22,7 @@ from sacin.nn.network import Network
 from sacin.nn.pretrained import labels_of, load_classifier, load_tokenizer
 from sacin.nn.saved import load_network, save_network
 from sacin.params import load_settings
+from sacin.routing.candidates import ValidationSet
 from sacin.routing.certificate import CalibrationSet
 from sacin.routing.points import fit_points
 from sacin.routing.recording import ORIGINAL
@@ -29,6 +30,8 @@ from sacin.stages.graph import run_stage
 
 UNSORTED = {2: "<b>$x$</b>", 0: "NA", 1: "007"}
 QUICK = ["--set=model.head_width=16", "--set=device=cpu", "--set=threads=1", "--set=train.epochs=4"]
+QUICK += ["--set=train.student_epochs=2"]
+ALONE = ["model.tiny=none", "model.student=none"]
 NEW_TEXTS = [text for text, _ in make_rows(1000, seed=8)]
 
 
@@ -84,7 +87,7 @@ def test_the_fp32_network_gives_transformers_logits(tmp_path, family, config):
     assert labels_of(load_classifier(str(folder)).config) == ["NA", "007", "<b>$x$</b>"]
 
 
-def test_full_is_the_checkpoint_and_fast_keeps_its_promise(run, checkpoint):
+def test_full_is_the_checkpoint_and_fast_keeps_its_guarantee(run, checkpoint):
     theirs = pipeline("text-classification", str(checkpoint))(NEW_TEXTS, batch_size=64)
     exact = sacin.load(run / "model", backend="torch").predict(NEW_TEXTS, "full")
     assert [
@@ -95,6 +98,8 @@ def test_full_is_the_checkpoint_and_fast_keeps_its_promise(run, checkpoint):
     assert classifier.labels == ["NA", "007", "<b>$x$</b>"]
     assert np.mean([p.label != t["label"] for p, t in zip(fast, theirs, strict=True)]) <= 0.02
     assert np.mean([p.layers for p in fast]) < 2
+    student = classifier.scheduler.record(NEW_TEXTS).answers("student")[-1].log_probs.argmax(1)
+    assert np.mean(np.array(classifier.labels)[student] == [t["label"] for t in theirs]) > 0.8
 
 
 def test_the_report_gives_the_disagreement_with_the_original(run, checkpoint):
@@ -136,7 +141,7 @@ def with_tokenizer(folder, **options):
 
 
 def run_stages(folder, checkpoint, data, *stages):
-    choices = ["method=accelerate", f"model.backbone={checkpoint}", "model.tiny=none"]
+    choices = ["method=accelerate", f"model.backbone={checkpoint}", *ALONE]
     settings = load_settings(None, [*choices, "model.head_width=8", "train.epochs=1", "threads=1"])
     run_stage("ingest", folder, settings, data=str(data), test=None)
     for stage in stages:
@@ -204,7 +209,7 @@ def test_int8s_own_share_counts_against_the_budget():
         CalibrateSettings(budget=0.02),
         CalibrationSet(recording, ["a", "b"], None),
     )
-    fast = fit_points(recording, calibration_set, settings, "entropy", True)["fast"]
+    fast = fit_points(ValidationSet(recording), calibration_set, settings, "entropy", True)["fast"]
     assert (fast.policy.rule, "export.min_agreement" in fast.guarantee.shortfall) == ("full", True)
     tight = load_settings(None, ["method=accelerate", "calibrate.budget=0.004"])
     assert tight.export.min_agreement == 0.998
@@ -217,9 +222,7 @@ def test_where_int8_takes_too_much_of_the_budget_more_stays_in_fp32(tmp_path):
     model.classifier.bias.data -= model(**inputs).logits.mean(0)  # so that many rows nearly tie
     model.save_pretrained(checkpoint)
     choices = ["method=accelerate", f"model.backbone={checkpoint}", "calibrate.budget=0.001"]
-    settings = load_settings(
-        None, [*choices, "model.head_width=16", "train.epochs=1", "model.tiny=none"]
-    )
+    settings = load_settings(None, [*choices, "model.head_width=16", "train.epochs=1", *ALONE])
     (tmp_path / "a.txt").write_text("\n".join(NEW_TEXTS))
     run_stage("ingest", tmp_path, settings, data=str(tmp_path / "a.txt"), test=None)
     for stage in ("profile", "train", "export"):

@@ -81,7 +81,7 @@ def test_every_phase_runs_in_two_processes(backbone, tmp_path):
         run_stage(stage, tmp_path, settings)
     figures = {name for step in read_json(tmp_path / "history.json") for name in step}
     losses = ["ternary_student.attention_loss", "heads.loss2", "tiny_model.teacher_loss"]
-    assert figures >= {"loss1", "small_model.difficulty_loss", *losses}
+    assert figures >= {"loss1", "small_model.difficulty_loss", "student.state_loss", *losses}
 
 
 def fail_in_the_second_process():

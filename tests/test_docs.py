@@ -131,6 +131,7 @@ def test_the_quick_commands_run_in_the_manuals_order(finished_run, cli, tmp_path
     shutil.copytree(finished_run / "model", tmp_path / "out/movie_reviews/model")
     toy = [f"model.backbone={make_checkpoint(tmp_path / 'toy', layers=2)}", "device=cpu"]
     toy += ["data.max_train_rows=200", "train.epochs=1", "train.tiny_epochs=1"]
+    toy += ["train.student_epochs=1"]
     checkpoint, scripts = make_classifier(tmp_path / "tuned", layers=2), Path(sys.executable).parent
     lines = dict.fromkeys(line for text in PAGES.values() for line in commands(text))
     quick = [line for line in lines if re.match(r"(echo .*\| )?sacin |curl ", line)]

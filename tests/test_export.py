@@ -60,12 +60,16 @@ def test_every_layer_of_the_model_is_int8(finished_run):
 
 @pytest.fixture(scope="module")
 def network(finished_run):
-    return load_network(finished_run / "trained/backbone", "eager")
+    return load_network(finished_run / "trained/backbone")
 
 
 @pytest.fixture
 def folder(finished_run, tmp_path):
     return shutil.copytree(finished_run / "exported", tmp_path / "exported")
+
+
+def exporter_of(folder, network):
+    return Exporter(folder, Manifest.load(folder).reference, network, None, "cpu", 1)
 
 
 def test_a_layer_that_int8_ruins_stays_in_fp32(folder, network, monkeypatch):
@@ -81,9 +85,7 @@ def test_a_layer_that_int8_ruins_stays_in_fp32(folder, network, monkeypatch):
         return result
 
     monkeypatch.setattr(exporter_module, "quantize", quantize_badly)
-    result = Exporter(folder, Manifest.load(folder).submodels[-1], network, "cpu", 1).export(
-        TEXTS, 0.97
-    )
+    result = exporter_of(folder, network).quantize(TEXTS, 0.97)
     assert result["kept_in_fp32"] == ["blocks.5"]
     Manifest.load(folder).model_copy(update={"files": None}).save(folder)  # hash the new graphs
     served, exact = (sacin.load(folder, backend=name).predict(TEXTS) for name in ("onnx", "torch"))
@@ -104,4 +106,4 @@ def test_a_graph_that_differs_from_torch_stops_the_export(folder, network, monke
 
     monkeypatch.setattr(exporter_module, "graph_of", wrong_head)
     with pytest.raises(SacinError, match="differ from torch"):
-        Exporter(folder, Manifest.load(folder).submodels[-1], network, "cpu", 1).export(TEXTS, 0.9)
+        exporter_of(folder, network).check_fp32(TEXTS)

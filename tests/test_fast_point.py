@@ -7,7 +7,7 @@ import sacin
 from sacin.data.dataset import Dataset
 from sacin.files import read_json
 from sacin.routing.calibration import Guarantee
-from sacin.routing.candidates import candidates
+from sacin.routing.candidates import ValidationSet, candidates
 from sacin.routing.cascade import Part, Submodel
 from sacin.routing.certificate import CalibrationSet, certify, disagreement_p_value, loss_p_value
 from sacin.routing.policies import FullDepth, StopAt, Thresholds
@@ -54,7 +54,7 @@ SIMULATED = {
 
 
 @pytest.mark.parametrize("measure", SIMULATED)
-def test_the_promise_is_broken_in_about_a_tenth_of_calibrations_at_most(measure):
+def test_the_guarantee_is_broken_in_about_a_tenth_of_calibrations_at_most(measure):
     generator, rows, chosen = np.random.default_rng(0), 1000, []
     ordered = [StopAt(layer=layer) for layer in (4, 3, 2, 1)]
     for _ in range(1000):
@@ -120,6 +120,10 @@ def test_a_recall_budget_guards_a_rare_class():
     )
 
 
+def fitted_on(recording, truth=None):
+    return candidates(ValidationSet(recording, truth), "accuracy")
+
+
 def margins(*by_layer):
     return np.stack([np.zeros_like(by_layer), np.array(by_layer)], -1)
 
@@ -129,7 +133,7 @@ def test_candidates_skip_a_head_that_knows_nothing_and_cap_the_depth_at_one_that
     sign = generator.choice([-1.0, 1.0], 1000)
     half_sure = np.where(generator.random(1000) < 0.5, 12 * sign, generator.normal(0, 0.1, 1000))
     recording = make_recording(margins(generator.normal(0, 0.1, 1000), half_sure, *[14 * sign] * 4))
-    safest, *_, boldest = candidates(recording)
+    safest, *_, boldest = fitted_on(recording)
     assert (list(safest.thresholds), safest.last) == (["backbone2"], "backbone3")
     outcome = recording.replay(safest)
     assert (outcome.layers == np.where(abs(half_sure) > 1, 2, 3)).all()
@@ -142,14 +146,18 @@ def test_a_model_in_front_runs_only_if_it_repays_its_cost(sure_share, is_run):
     sign, noise = generator.choice([-1.0, 1.0], 1000), generator.normal(0, 0.1, (12, 1000))
     small = np.where(generator.random(1000) < sure_share, 12 * sign, noise[0])
     # It costs a twelfth of the backbone.
-    ladder = behind_a_small_model(make_recording(margins(*noise[1:], 14 * sign)), margins(small)[0])
-    assert ("small2" in candidates(ladder)[0].thresholds) == is_run
+    cascade = behind_a_small_model(
+        make_recording(margins(*noise[1:], 14 * sign)), margins(small)[0]
+    )
+    assert ("small2" in fitted_on(cascade)[0].thresholds) == is_run
 
 
 def behind_a_tiny_model(backbone, logits):
     step = make_submodel("tiny", 1, 0).steps[0]
     free = {"route": "tiny", "layer": 0, "block": Part(name="block")}
-    tiny = Submodel(name="tiny", embeddings=Part(name="e"), steps=[step.model_copy(update=free)])
+    tiny = Submodel(
+        name="tiny", kind="ngrams", embeddings=Part(name="e"), steps=[step.model_copy(update=free)]
+    )
     arrays = {f"{key}.tiny": backbone.arrays[f"{key}.backbone"] for key in ("tokens", "truncated")}
     return Recording(
         [tiny, *backbone.submodels], backbone.arrays | arrays | {"logits.tiny1": logits}
@@ -168,15 +176,37 @@ def test_a_blend_is_the_weighted_geometric_mean_of_a_head_and_the_tiny_model():
 def test_candidates_blend_two_answers_that_each_know_half():
     first, second = np.random.default_rng(0).normal(0, 3, (2, 2000))
     backbone = make_recording(margins(first, *[0 * first] * 4, first + second))
-    ladder = behind_a_tiny_model(backbone, margins(second)[0])
-    policy = candidates(ladder)[0]
+    cascade = behind_a_tiny_model(backbone, margins(second)[0])
+    policy = fitted_on(cascade)[0]
     assert policy.front_weights["backbone1"] == pytest.approx(0.5, abs=0.03)
-    outcome = ladder.replay(policy)
+    outcome = cascade.replay(policy)
     assert outcome.layers.mean() < 2
     assert np.mean(outcome.classes == (first + second > 0)) > 0.995
 
 
-def test_the_run_reports_the_promise_and_other_budgets(finished_run):
+def test_with_labels_a_blend_leans_on_a_tiny_model_that_knows_what_full_does_not():
+    first, second = np.random.default_rng(0).normal(0, 3, (2, 2000))
+    cascade = behind_a_tiny_model(make_recording(margins(first, first)), margins(second)[0])
+    alone, labelled = (fitted_on(cascade, truth)[-9] for truth in (None, 1 * (first + second > 0)))
+    assert alone.front_weights.get("backbone1", 0) < 0.05 < labelled.front_weights["backbone1"]
+
+
+def test_a_model_in_front_runs_only_as_deep_as_its_last_useful_head():
+    generator = np.random.default_rng(0)
+    sign, noise = generator.choice([-1.0, 1.0], 1000), generator.normal(0, 0.1, (12, 1000))
+    half_sure = np.where(generator.random(1000) < 0.5, 12 * sign, noise[0])
+    encoder, front = make_recording(margins(*noise[1:], 14 * sign)), make_submodel("s", 4, 0)
+    steps = tuple(step.model_copy(update={"route": "student"}) for step in front.steps)
+    by_layer = margins(noise[0], half_sure, half_sure, half_sure)
+    arrays = {f"logits.s{n + 1}": logits for n, logits in enumerate(by_layer)}
+    arrays |= {"tokens.s": np.full(1000, 10), "truncated.s": np.zeros(1000, bool)}
+    submodels = [front.model_copy(update={"steps": steps}), *encoder.submodels]
+    cascade = Recording(submodels, encoder.arrays | arrays)
+    layers = cascade.replay(fitted_on(cascade)[0]).layers
+    assert (layers == np.where(abs(half_sure) > 1, 2, 2 + 12)).all()
+
+
+def test_the_run_reports_the_guarantee_and_other_budgets(finished_run):
     metrics = read_json(finished_run / "metrics.json")
     fast, page = metrics["points"]["fast"], (finished_run / "report.html").read_text("utf-8")
     rows = read_json(finished_run / "splits/summary.json")["splits"]["calibration"]

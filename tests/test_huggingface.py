@@ -11,6 +11,7 @@ from sacin.data.splits import cut
 from sacin.data.tables import read_table
 from sacin.errors import SacinError
 from sacin.shape import Shape
+from sacin.task import SINGLE_LABEL
 
 NAMES = ["praise", "fault", "query"]
 
@@ -60,7 +61,7 @@ def test_lists_of_classes_are_multi_label(tmp_path):
 @pytest.mark.parametrize("known", [NAMES, ["0", "1", "2"]])
 def test_new_rows_have_names_or_numbers_as_the_model_does(tmp_path, known):
     split([0, 1, 2]).to_parquet(path := tmp_path / "a.parquet")
-    corpus = read_rows(path, Shape(["text"]), ["label"], False, DataSettings(), known)
+    corpus = read_rows(path, Shape(["text"]), ["label"], SINGLE_LABEL, DataSettings(), known)
     assert corpus.parts["test"]["label"].tolist() == known
 
 

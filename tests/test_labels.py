@@ -12,6 +12,7 @@ from sacin.data.profile import ENGLISH_BACKBONE, MULTILINGUAL_BACKBONE, choose_b
 from sacin.data.splits import cut
 from sacin.errors import SacinError
 from sacin.shape import Shape
+from sacin.task import task_for
 
 
 def file_of(tmp_path, cells):
@@ -43,7 +44,7 @@ def cells_of(path, **settings):
 )
 def test_labels_mean_what_their_owners_meant(tmp_path, cells, labels, multi_label):
     dataset = dataset_of(file_of(tmp_path, cells * 10))
-    assert (dataset.labels, dataset.multi_label) == (labels, multi_label)
+    assert (dataset.labels, dataset.task.is_multi_label) == (labels, multi_label)
 
 
 def test_a_multi_hot_list_gives_labels_by_position(tmp_path):
@@ -99,7 +100,7 @@ def test_what_fasttext_spacy_and_prodigy_write(tmp_path, name, content, cells):
 )
 def test_new_rows_are_read_as_the_models_labels(tmp_path, known, multi_label, cells, expected):
     path, shape = file_of(tmp_path, cells), Shape(["text"])
-    corpus = read_rows(path, shape, ["label"], multi_label, DataSettings(), known)
+    corpus = read_rows(path, shape, ["label"], task_for(multi_label), DataSettings(), known)
     assert corpus.parts["test"]["label"].tolist() == expected
 
 

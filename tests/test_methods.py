@@ -3,7 +3,7 @@
 import mlflow
 import numpy as np
 import pytest
-from toys import SMALL, make_checkpoint, make_rows, write_csv
+from toys import FILLER, SMALL, make_checkpoint, make_rows, write_csv
 
 import sacin
 from sacin.data.dataset import Dataset
@@ -33,6 +33,7 @@ CASES = [
     ("bert", "model.adaptive=false", {"enhanced"}),
     ("bert", "model.convolution=false model.aoa=false", PAPER),
     ("bert", "model.head=linear model.exit_heads=none model.enhancer=false", {"full"}),
+    ("bert", "method=deebert model.student=0.4", {"exit", "full"}),
 ]
 TEXTS = [text for text, _ in make_rows(30, seed=9)] + ["", "spy " * 100]
 
@@ -93,6 +94,37 @@ def test_end_to_end(run, family, choices, routes):
         assert [(p.label, p.route) for p in alone] == [(p.label, p.route) for p in together]
 
 
+@pytest.mark.parametrize(("family", "is_pair"), [("modernbert", False), ("roberta", True)])
+def test_a_student_drops_tokens_of_long_texts_whatever_their_batch(
+    run, workplace, monkeypatch, family, is_pair
+):
+    # A toy encoder is done after one layer, and spreads its attention over all tokens.
+    monkeypatch.setattr("sacin.training.student.sensitivity._CLOSE_ENOUGH", 0)
+    monkeypatch.setattr("sacin.training.student.plan._RETAINED", 0.5)
+    generator = np.random.default_rng(0)
+
+    def padded(text):
+        words = [*text.split() * 4, *generator.choice(FILLER, generator.integers(0, 15))]
+        return " ".join(generator.permutation(words))
+
+    rows = [(*[padded(text), padded(text)][: 1 + is_pair], label) for text, label in make_rows(900)]
+    header = ("text_a", "text_b", "label") if is_pair else ("text", "label")
+    long = make_checkpoint(workplace / f"long_{family}", 3, 0, family, max_position_embeddings=200)
+    data = write_csv(workplace / "long.csv", rows, header)
+    folder = run(f"model.backbone={long}", "model.student=0.5", "model.enhancer=false", data=data)
+    texts, recordings = Dataset.load(folder / "splits").texts("test"), []
+    for backend in ("onnx", "torch"):
+        scheduler = sacin.load(folder / "model", backend=backend).scheduler
+        recordings.append(together := scheduler.record(texts))
+        logits = f"logits.{together.submodels[1].last_step.name}"
+        alone = [scheduler.record([text], ["student"]).arrays[logits][0] for text in texts]
+        np.testing.assert_allclose(alone, together.arrays[logits], atol=0.02)
+    arrays = recordings[0].arrays
+    assert arrays["kept.student_1"].sum() < 0.85 * arrays["tokens.student"].sum()
+    assert np.array_equal(arrays["kept.student_1"], recordings[1].arrays["kept.student_1"])
+    assert np.mean(arrays[logits].argmax(1) == recordings[0].reference) > 0.8
+
+
 def test_the_ablations_remove_their_parts(run):
     folder = run("model.backbone=bert", "model.convolution=false", "model.aoa=false")
     names = " ".join(load_network(folder / "model/backbone").state_dict())
@@ -129,6 +161,8 @@ def test_prado_learns_chinese_pairs_with_no_encoder_in_250_kb(run, workplace):
         ("method=prado model.enhancer=true", "serves no encoder"),
         ("method=accelerate model.enhancer=true", "keeps the checkpoint as it is"),
         ("data.labels=ignored", "needs labels"),
+        ("method=prado model.student=auto", "serves no encoder"),
+        ("model.student=1", "model.student"),
         ("method=prado model.tiny=pqrnn", "is a tiny model alone"),
         ("method=cascadebert calibrate.rule=patience", "reads inner heads"),
         ("method=deebert model.exit_heads=none", "trains inner heads"),
@@ -138,6 +172,7 @@ def test_prado_learns_chinese_pairs_with_no_encoder_in_250_kb(run, workplace):
         ("calibrate.rule=entropie", "'entropie' is none of"),
         ("method=prado data.unlabelled=more.txt", "would go unused"),
         ("method=fastbert data.unlabelled=absent.txt", "absent.txt"),
+        ("data.unlabelled=bert/config.json", "only data.encoding applies to data.unlabelled"),
         ("method=cascadebert model.small=bert", "must cost less than the backbone"),
         ("method=cascadebert model.small=absent", "the encoder 'absent'"),
         ("model.backbone=roberta model.max_length=47", "reads at most 46"),

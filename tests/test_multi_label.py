@@ -24,6 +24,7 @@ from sacin.routing.cascade import Answer
 from sacin.routing.correctness import row_scores
 from sacin.routing.rules import RULES, exit_rule
 from sacin.stages.graph import run_stage
+from sacin.task import MULTI_LABEL
 from sacin.training.losses import cross_entropy
 
 HEADER = ("subject", "body", "labels")
@@ -39,7 +40,7 @@ def run(tmp_path_factory):
     rows = [*as_saved(make_tagged_rows(1500)), ("=spy", "agent gadget mission", "NA")]
     backbone = make_checkpoint(folder / "backbone", layers=4)
     settings = [*SMALL, f"model.backbone={backbone}", "model.enhancer_layers=1", "threads=1"]
-    settings += ["train.epochs=10"]
+    settings += ["train.epochs=10", "train.student_epochs=6"]
     data = write_csv(folder / "tickets.csv", rows, HEADER)
     assert main(["run", str(data), "--out", str(folder), *(f"--set={s}" for s in settings)]) == 0
     return folder
@@ -62,6 +63,13 @@ def test_lists_of_labels_are_told_from_labels_with_commas(tmp_path, cells, expec
     assert read_corpus(str(data), None, DataSettings()).parts["train"]["label"].tolist() == expected
 
 
+def test_the_student_gives_the_encoders_labels(run):
+    texts = Dataset.load(run / "splits").texts("test")
+    recording = sacin.load(run / "model").scheduler.record(texts)
+    labels = recording.answers("student")[-1].log_probs.argmax(-1)
+    assert np.mean((labels == recording.reference).all(1)) > 0.8
+
+
 def test_json_arrays_and_a_column_for_each_label(tmp_path):
     (tmp_path / "a.jsonl").write_text(
         '{"text": "x", "labels": ["b", 7]}\n{"text": "y", "labels": []}'
@@ -72,7 +80,7 @@ def test_json_arrays_and_a_column_for_each_label(tmp_path):
         assert corpus.parts["train"]["label"].tolist() == ['["7", "b"]', "[]"]
 
 
-def test_a_rows_mark_is_its_f1_and_its_loss_is_binary():
+def test_a_rows_score_is_its_f1_and_its_loss_is_binary():
     truth, guesses = np.random.default_rng(0).integers(2, size=(2, 200, 3))
     expected = f1_score(truth, guesses, average="samples", zero_division=1)
     assert row_scores(guesses, truth).mean() == pytest.approx(expected)
@@ -82,10 +90,10 @@ def test_a_rows_mark_is_its_f1_and_its_loss_is_binary():
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_a_row_is_as_doubtful_as_its_least_sure_label(rule):
+def test_a_row_is_as_uncertain_as_its_least_sure_label(rule):
     logits, gate = np.array([[9.0, -0.5, -7], [0.1, 3, -3]]), np.zeros(2)
     every, worst = (
-        [Answer(None, scores.log_softmax(scores.as_choices(each, True)), gate)] * 2
+        [Answer(None, scores.log_softmax(MULTI_LABEL.as_choices(each)), gate)] * 2
         for each in (logits, np.array([-0.5, 0.1]))
     )
     assert exit_rule(rule, 2).uncertainty(every) == pytest.approx(

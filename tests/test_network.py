@@ -101,7 +101,7 @@ def test_the_enhancer_starts_as_a_copy_that_changes_nothing(network):
 
 def test_flops_of_a_layer(network, tmp_path):
     save_network(network, tmp_path)
-    block = describe(load_network(tmp_path, "eager"), "backbone").steps[0].block
+    block = describe(load_network(tmp_path), "backbone").steps[0].block
     assert block.flops == (0, 2 * (4 * 32 * 32 + 2 * 32 * 64), 2 * 2 * 32)
 
 
@@ -136,8 +136,8 @@ def test_checkpoints_that_cannot_work_are_refused(backbone, tmp_path):
 def test_half_precision_keeps_the_rotary_frequencies(tmp_path):
     network = make_network(make_checkpoint(tmp_path / "encoder", 1, family="modernbert", size=64))
     save_network(network, tmp_path)
-    submodel = describe(load_network(tmp_path, "eager"), "backbone")
-    block = TorchBackend(tmp_path, submodel, "cpu", 1, half=True)._parts["blocks.0"]
+    submodel = describe(load_network(tmp_path), "backbone")
+    block = TorchBackend(tmp_path, submodel, "cpu", 1, half=True).parts["blocks.0"]
     position, hidden = torch.tensor([[8000]]), torch.zeros(1, dtype=torch.float16)
     cosines, _ = block.rotary(hidden, position, block.kind)
     base = network.config.rope_parameters[block.kind]["rope_theta"]

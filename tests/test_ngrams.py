@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy import special
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
 from toys import TOPICS, make_rows
 
@@ -48,7 +49,7 @@ def labelled(seed, classes=3):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_the_network_is_scikit_learns_svm_with_a_fitted_temperature(classes):
+def test_the_network_mixes_scikit_learns_svm_and_naive_bayes(classes):
     (texts, targets), validation, (new, truth) = (labelled(seed, classes) for seed in range(3))
     reader = NgramHasher(64, 2**20 + 7)  # so many buckets that no two of these n-grams share one
     network = fit_ngrams(reader, classes, (texts, targets), validation)
@@ -66,8 +67,13 @@ def test_the_network_is_scikit_learns_svm_with_a_fitted_temperature(classes):
     tf_idf = TfidfTransformer(sublinear_tf=True).fit(counts * is_common)
     train, test = (tf_idf.transform(vectorizer.transform(t))[:, is_common] for t in (texts, new))
     margins = LinearSVC(C=0.5, random_state=0).fit(train, targets).decision_function(test)
-    ours = logits[:, 1] - logits[:, 0] if classes == 2 else logits
-    np.testing.assert_allclose(ours / ours.std(), margins / margins.std(), atol=1e-4)
+    each = [MultinomialNB(alpha=0.1).fit(train, targets == c) for c in range(classes)]
+    ratios = test @ np.transpose([np.diff(one.feature_log_prob_, axis=0)[0] for one in each])
+    ours, ratios = (np.diff(a)[:, 0] if classes == 2 else a for a in (logits, ratios))
+    both = np.stack([margins.ravel(), ratios.ravel()], 1)
+    mix = np.linalg.lstsq(both, ours.ravel())[0]
+    assert mix.min() > 0.01
+    np.testing.assert_allclose(both @ mix, ours.ravel(), atol=1e-3)
     confidence = special.softmax(logits, -1).max(-1).mean()
     assert confidence == pytest.approx(np.mean(logits.argmax(-1) == truth), abs=0.06)
 

@@ -11,6 +11,7 @@ from sacin.data.profile import ENGLISH_BACKBONE
 from sacin.nn.pretrained import load_encoder
 from sacin.params import load_settings
 from sacin.reporting.statistics import paired_difference
+from sacin.routing.policies import Thresholds
 from sacin.stages.graph import run_stage
 
 
@@ -24,7 +25,7 @@ def folder(tmp_path_factory):
         "data.max_selection_rows=50",
         "export.min_agreement=0",
     ]
-    settings = load_settings(None, [*caps, "train.epochs=1"])
+    settings = load_settings(None, [*caps, "train.epochs=1", "train.student_epochs=2"])
     try:
         run_stage("ingest", folder, settings, data="movie_reviews", test=None)
         load_encoder(ENGLISH_BACKBONE)
@@ -54,6 +55,16 @@ def test_int8_agrees_with_fp32_and_loses_no_accuracy(folder):
     assert np.mean(fp32 == truth) > 0.72
     assert np.mean(int8 == fp32) >= 0.985
     assert paired_difference(int8 == truth, fp32 == truth)["difference_interval"][1] > 0
+
+
+def test_the_student_follows_the_encoder_at_a_fifth_of_its_flops(folder):
+    model = sacin.load(folder / "exported")
+    recording = model.scheduler.record(Dataset.load(folder / "splits").texts("test")[:400])
+    student = Thresholds(thresholds={}, last=recording.submodels[1].last_step.name)
+    policies = student, model.manifest.points["full"].policy
+    own, full = (recording.flops(policy, recording.replay(policy)).sum() for policy in policies)
+    assert own < 0.21 * full
+    assert np.mean(recording.replay(student).classes == recording.reference) > 0.85
 
 
 def test_no_head_depends_on_the_batch(folder):

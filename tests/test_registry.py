@@ -12,9 +12,10 @@ from sacin.reporting.gate import Challenger, failures_against, own_failures
 from sacin.runtime.addresses import store_address
 from sacin.shape import Shape
 from sacin.stages.graph import run_stage
+from sacin.task import SINGLE_LABEL
 
 TRUTH = np.array(["a", "b", "a", "b"])
-TASK = {"shape": Shape(["text"]), "multi_label": False}
+TASK = {"shape": Shape(["text"]), "task": SINGLE_LABEL}
 
 
 def challenger(predicted, labels=("a", "b"), in_train=(0, 0, 0, 0), warnings=()):

@@ -6,6 +6,7 @@ from toys import behind_a_small_model, make_recording
 from sacin.config import CalibrateSettings
 from sacin.routing import scores
 from sacin.routing.calibration import fit_paper_point
+from sacin.routing.candidates import ValidationSet
 from sacin.routing.certificate import CalibrationSet
 from sacin.routing.points import fit_points
 from sacin.routing.policies import FullDepth, SampleAdaptive, StopAt
@@ -167,8 +168,8 @@ def test_an_enhancer_that_breaks_more_than_it_fixes_is_overruled(truth, trusted_
     calibration_set = CalibrationSet(
         recording, ["a", "b"], None if truth is None else np.full(400, truth)
     )
-    paper = fit_points(None, calibration_set, CalibrateSettings(), "window", True, trusted_before)[
-        "paper"
-    ]
+    paper = fit_points(
+        ValidationSet(None), calibration_set, CalibrateSettings(), "window", True, trusted_before
+    )["paper"]
     outcome = recording.replay(paper.policy)
     assert outcome.classes[outcome.routes == "enhanced"].tolist() == [answer] * 30

@@ -84,7 +84,6 @@ def test_one_recording_gives_every_rules_curve():
         assert (layers[0], layers[-1]) == pytest.approx(
             (12, 7 if name == "window" else 1), abs=0.05
         )
-    assert "learned" not in every_rule(make_recording(np.zeros((3, 2, 2))), window=2)
 
 
 def test_a_model_file_cannot_name_another_module_as_its_rule():

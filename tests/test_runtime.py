@@ -2,7 +2,6 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -72,18 +71,18 @@ def test_batches_are_bounded_by_tokens(seed):
     calls = [descending[rows] for rows in calls_for(descending, 256)]
     assert np.concatenate(calls).tolist() == descending.tolist()
     assert all(len(call) == 1 or len(call) * call.max() <= 256 for call in calls)
-    pools = pools_of(lengths, SimpleNamespace(batch_tokens=256, workers=2), rows_leave=True)
+    pools = pools_of(lengths, 256, workers=2, repacks=True)
     assert sorted(np.concatenate(pools)) == list(range(400))
 
 
 def test_a_small_input_is_shared_among_the_workers():
-    pools = pools_of(np.full(8, 10), SimpleNamespace(batch_tokens=1000, workers=4), True)
+    pools = pools_of(np.full(8, 10), 1000, workers=4, repacks=True)
     assert [len(pool) for pool in pools] == [2] * 4
 
 
 def test_one_long_row_does_not_widen_a_pool_of_short_ones():
     lengths = np.array([512, *[3] * 10_000])
-    pools = pools_of(lengths, SimpleNamespace(batch_tokens=384, workers=2), rows_leave=True)
+    pools = pools_of(lengths, 384, workers=2, repacks=True)
     assert max(len(pool) * lengths[pool].max() for pool in pools) <= 16 * 384
 
 

@@ -37,7 +37,7 @@ def test_a_real_run_sends_its_share_of_rows_to_the_enhancer(finished_run):
     history = read_json(finished_run / "history.json")
     shares = [step["complex_share"] for step in history if "complex_share" in step]
     assert np.mean(shares[len(shares) // 2 :]) == pytest.approx(0.1, abs=0.03)
-    assert list(history[-1]) == ["loss2"]  # the buffer's remainder
+    assert list(history[len(shares)]) == ["loss2"]  # the buffer's remainder
     trained = load_network(finished_run / "trained/backbone")
     assert trained.enhancer.head.local_weight.item() != 1
 
@@ -121,10 +121,11 @@ def steps_taken(monkeypatch):
     return taken
 
 
-@pytest.mark.parametrize("phase", ["ternary_student", "heads", "tiny_model"])
+@pytest.mark.parametrize("phase", ["ternary_student", "heads", "student", "tiny_model"])
 def test_a_run_killed_in_a_later_phase_repeats_no_step(tmp_path, steps_taken, phase):
     backbone = make_checkpoint(tmp_path / "backbone", layers=2)
     choices = ["model.ternary=true", "model.tiny=prado", "train.tiny_epochs=4"]
+    choices += ["train.student_epochs=5"]
     unbroken = train(tmp_path / "clean", backbone, *choices)
     steps = steps_taken.copy()
     with interrupted(phase):

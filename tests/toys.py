@@ -28,6 +28,7 @@ SMALL = [
     "train.learning_rate=0.002",
     "train.epochs=3",
     "train.batch_size=32",
+    "train.student_epochs=1",
     "device=cpu",
     "publish.min_accuracy=0.5",
     "calibrate.budget=0.03",
@@ -116,7 +117,9 @@ def make_submodel(name="backbone", layers=12, enhancer_layers=3):
         step(f"enhancer{n}", layers + n, "enhanced", f"{name}{layers}")
         for n in range(1, enhancer_layers + 1)
     ]
-    return Submodel(name=name, embeddings=Part(name="embeddings"), steps=tuple(steps))
+    return Submodel(
+        name=name, kind="encoder", embeddings=Part(name="embeddings"), steps=tuple(steps)
+    )
 
 
 def make_recording(logits, gates=None):

@@ -1,3 +1,5 @@
+"""Run `python -m sacin`."""
+
 from sacin.cli import main
 
 raise SystemExit(main())

@@ -161,6 +161,7 @@ def settings_options(params: Path | None = None) -> argparse.ArgumentParser:
 
 
 def make_parser() -> argparse.ArgumentParser:
+    """Build the parser of every `sacin` command."""
     settings = settings_options()
     data = argparse.ArgumentParser(add_help=False)
     data.add_argument("data", metavar="DATA", help="a catalog name, or a file of texts")

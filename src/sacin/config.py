@@ -58,7 +58,7 @@ PointName = Literal["paper", "fast", "full"]
 # The keys of each section that the method chooses unless the user does. See `methods.Design`.
 CHOSEN_BY_METHOD = {
     "data": {"labels"},
-    "model": {"head", "exit_heads", "enhancer", "ternary", "small", "tiny"},
+    "model": {"head", "exit_heads", "enhancer", "ternary", "small", "student", "tiny"},
     "train": {"recipe", "distil"},
     "export": {"min_agreement"},
     "calibrate": {"rule", "budget", "measure", "default_point"},
@@ -125,6 +125,7 @@ class ModelSettings(Section):
     enhancer: bool | None = None
     ternary: bool | None = None
     small: str | None = None
+    student: Literal["auto", "none"] | OpenShare | None = None
     tiny: TinyKind | Literal["none"] | None = None
     adaptive: bool = True
     convolution: bool = True
@@ -145,6 +146,7 @@ class TrainSettings(Section):
     ternary_learning_rate: PositiveFloat | Literal["auto"] = "auto"
     distil: bool | None = None
     tiny_epochs: PositiveInt | Literal["auto"] = "auto"
+    student_epochs: PositiveInt | Literal["auto"] = "auto"
     mixed_precision: bool = True
     processes: PositiveInt | Literal["auto"] = "auto"
     checkpoint_seconds: NonNegativeInt = 60

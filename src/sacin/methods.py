@@ -1,7 +1,7 @@
 """Each published method as a choice of submodels, recipe and rule, and which choices can work."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from sacin.config import (
     CHOSEN_BY_METHOD,
@@ -18,6 +18,16 @@ from sacin.errors import SacinError
 from sacin.routing.rules import RULES
 
 _DEFAULTS = Settings()
+ENCODER = "backbone"  # the name of the main encoder's submodel
+
+
+class SubmodelSpec(NamedTuple):
+    """One model of a cascade, before it is trained."""
+
+    name: str  # of its folder
+    kind: TinyKind | Literal["student", "small_encoder", "encoder", "checkpoint"]
+    teacher: str | None = None  # the submodel that it learns from
+    is_served: bool = True  # or else it only teaches
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,7 @@ class Design:
     enhancer: bool = False
     ternary: bool = False
     small: str = "none"
+    student: Literal["auto", "none"] | float = "none"
     tiny: TinyKind | Literal["none"] = "none"
     distil: bool = True
     rule: str = "entropy"
@@ -49,12 +60,28 @@ class Design:
         return self.head == "own"
 
     @property
-    def trains_backbone(self) -> bool:
-        return self.serves_backbone or self.distils_tiny
+    def cascade(self) -> list[SubmodelSpec]:
+        """The submodels to train, cheapest first."""
+        specs = []
+        if self.tiny != "none":
+            is_taught = self.distils_tiny or self.keeps_checkpoint
+            specs.append(SubmodelSpec("tiny", self.tiny, ENCODER if is_taught else None))
+        if self.student != "none":
+            specs.append(SubmodelSpec("student", "student", ENCODER))
+        if self.small != "none":
+            specs.append(SubmodelSpec("small", "small_encoder"))
+        if self.serves_backbone or self.distils_tiny:
+            kind: Literal["checkpoint", "encoder"] = (
+                "checkpoint" if self.keeps_checkpoint else "encoder"
+            )
+            specs.append(SubmodelSpec(ENCODER, kind, is_served=self.serves_backbone))
+        return specs
 
 
 TRAINING_METHODS: dict[Method, Design] = {
-    "sacin": Design(head="aoa", exit_heads="aoa", enhancer=True, tiny="ngrams", rule="window"),
+    "sacin": Design(
+        head="aoa", exit_heads="aoa", enhancer=True, student="auto", tiny="ngrams", rule="window"
+    ),
     "deebert": Design("two_stage", exit_heads="linear"),
     "fastbert": Design("self_distillation", exit_heads="attention"),
     "pabee": Design("joint", exit_heads="linear", rule="patience"),
@@ -68,6 +95,7 @@ _ACCELERATE = Design(
     "self_distillation",
     head="own",
     exit_heads="aoa",
+    student="auto",
     tiny="ngrams",
     labels="optional",
     budget=0.02,
@@ -88,8 +116,8 @@ def design_of(settings: Settings) -> Design:
         design = replace(design, **plain)
     if "rule" not in chosen and (design.exit_heads == "none" or not settings.model.adaptive):
         design = replace(design, rule="none")
-    if "tiny" not in chosen and design.serves_backbone and not settings.model.adaptive:
-        design = replace(design, tiny="none")
+    if design.serves_backbone and not settings.model.adaptive:
+        design = replace(design, **{key: chosen.get(key, "none") for key in ("tiny", "student")})
     if "min_agreement" not in chosen and design.keeps_checkpoint:
         design = replace(design, min_agreement=1 - design.budget / 2)  # int8 may use half
     return design
@@ -112,9 +140,11 @@ def with_method_defaults(settings: Settings) -> Settings:
 def check_method(settings: Settings) -> None:
     """Refuse a combination that cannot work. It needs all the settings, not one stage's."""
     design, method = design_of(settings), settings.method
-    has_exits, has_front = design.exit_heads != "none", {design.small, design.tiny} != {"none"}
-    on_encoder = has_exits or design.enhancer or design.ternary or design.small != "none"
-    distils = design.recipe == "self_distillation" or design.ternary or design.distils_tiny
+    has_exits, has_front = design.exit_heads != "none", len(design.cascade) > 1
+    on_encoder = has_exits or design.enhancer or design.ternary
+    on_encoder |= {design.small, design.student} != {"none"}
+    distils = design.recipe == "self_distillation" or design.ternary
+    distils |= any(spec.teacher for spec in design.cascade)
     changes_it = not design.keeps_checkpoint or design.recipe != "self_distillation"
     changes_it |= design.enhancer or design.ternary or design.small != "none"
     problems = {
@@ -128,10 +158,9 @@ def check_method(settings: Settings) -> None:
         f"calibrate.rule '{design.rule}' is none of {', '.join(RULES)} or none": (
             design.rule not in [*RULES, "none"]
         ),
-        f"method {method} serves no encoder, so it takes no exit heads, enhancer, ternary weights "
-        f"or small model. To put it in front of one, set model.tiny={method} with another method": (
-            not design.serves_backbone and on_encoder
-        ),
+        f"method {method} serves no encoder, so it takes no exit heads, enhancer, ternary weights, "
+        f"student or small model. To put it in front of one, set model.tiny={method} with another "
+        "method": (not design.serves_backbone and on_encoder),
         f"method {method} is a tiny model alone, and model.tiny is {design.tiny}": (
             not design.serves_backbone and design.tiny != method
         ),
@@ -149,10 +178,9 @@ def check_method(settings: Settings) -> None:
             and design.serves_backbone
             and (design.rule != "none" or has_front)
         ),
-        "data.unlabelled would go unused. It serves train.recipe=self_distillation, "
-        "model.ternary=true, and PRADO or pQRNN with train.distil=true": (
-            settings.data.unlabelled is not None and not distils
-        ),
+        "data.unlabelled would go unused. It serves the student, "
+        "train.recipe=self_distillation, model.ternary=true, and PRADO or pQRNN with "
+        "train.distil=true": (settings.data.unlabelled is not None and not distils),
     }
     for reason, applies in problems.items():
         if applies:

@@ -8,5 +8,5 @@ STORED = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
 
 def stored_as(key: str, **options: Any) -> Any:
-    """A field with its own key in the file. Its class needs `model_config = STORED`."""
+    """Declare a field with its own key in the file. Its class needs `model_config = STORED`."""
     return Field(validation_alias=key, serialization_alias=key, **options)

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sacin.data.dataset import Dataset
 from sacin.data.svm import fit_svm
 from sacin.routing.correctness import chance_of_truth, row_scores
-from sacin.routing.scores import as_choices, log_softmax
+from sacin.routing.scores import log_softmax
 
 FOLDS = 3
 _MAX_CHARACTERS = 100_000  # of a text
@@ -20,10 +20,11 @@ _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Thai, ka
 
 
 def difficulty_by_row(dataset: Dataset) -> pd.DataFrame:
-    """For each row of each split, from a model that did not train on it.
+    """Score each row of each split with a model that did not train on it.
 
-    `correct` is that model's mark, and `difficulty` is one minus the softmax of its margins at
-    the true class, or the worst label's. Training rows are held out in folds, copies together.
+    `correct` is that model's score for the row. `difficulty` is one minus the softmax of its
+    margins at the true class, or at the worst label. Training rows are held out in folds, with the
+    copies of a text together.
     """
     features, classes = _features(dataset), dataset.classes("train")
     width, rows = len(dataset.all_labels), features["train"]
@@ -40,7 +41,7 @@ def difficulty_by_row(dataset: Dataset) -> pd.DataFrame:
 
     frames = []
     for split, scores in margins.items():
-        truth, scores = dataset.classes(split), as_choices(scores, dataset.multi_label)
+        truth, scores = dataset.classes(split), dataset.task.as_choices(scores)
         odds = chance_of_truth(log_softmax(scores), truth)
         columns = {
             "split": split,

@@ -21,6 +21,7 @@ from sacin.data.tables import read_table
 from sacin.errors import SacinError
 from sacin.shape import Shape
 from sacin.storage import local_copy
+from sacin.task import SINGLE_LABEL, Task
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class Corpus:
     parts: dict[str, pd.DataFrame]
     shape: Shape
     label_columns: list[str]  # with none, every label is empty
-    multi_label: bool = False
+    task: Task = SINGLE_LABEL
     credit: str | None = None
     selection_rows_from_dev: int = 0
     unlabelled: pd.DataFrame | None = None
@@ -50,7 +51,7 @@ class Corpus:
 
 
 def read_corpus(data: str, test: str | None, settings: DataSettings) -> Corpus:
-    """`data` is a catalog name, a path or a hub address. `test` replaces any other test split."""
+    """Read a catalog name, a path or a hub address. `test` replaces any other test split."""
     if data in catalog():
         corpus = _from_catalog(data, catalog()[data], settings)
     elif (path := local_copy(data)).exists() or huggingface.is_on_hub(path):
@@ -68,19 +69,30 @@ def read_corpus(data: str, test: str | None, settings: DataSettings) -> Corpus:
         named = named and columns.label_columns(table, settings.label_column, named)
         corpus.parts["test"] = _frame(table, shape, named, class_names, corpus.left_out)
     if settings.unlabelled is not None:
-        # The other settings describe the labelled file, and not this one.
-        plain = DataSettings(encoding=settings.encoding)
-        table, _ = _table(local_copy(settings.unlabelled), plain, corpus.shape.columns)
-        shape = columns.shape_for_model(table, None, corpus.shape)
-        corpus = replace(corpus, unlabelled=_texts(table, shape))
+        corpus = replace(
+            corpus, unlabelled=_unlabelled(settings.unlabelled, corpus.shape, settings)
+        )
     return _with_meanings(corpus, settings)
+
+
+def _unlabelled(address: str, shape: Shape, settings: DataSettings) -> pd.DataFrame:
+    """Read `data.unlabelled`. The settings, but for the encoding, describe the labelled file."""
+    path = local_copy(address)
+    try:
+        table, _ = _table(path, DataSettings(encoding=settings.encoding), shape.columns)
+        return _texts(table, columns.shape_for_model(table, None, shape))
+    except SacinError as error:
+        raise SacinError(
+            f"{error}. Of such settings, only data.encoding applies to data.unlabelled: save it as "
+            "a text on each line, or as one table with the training file's column names"
+        ) from None
 
 
 def read_rows(
     path: Path,
     shape: Shape,
     label_columns: list[str],
-    multi_label: bool,
+    task: Task,
     settings: DataSettings,
     model_labels: Sequence[str] = (),
 ) -> Corpus:
@@ -97,7 +109,7 @@ def read_rows(
     for reason, rows in (+left_out).items():
         log.info("%d rows left out: %s", rows, reason)
     corpus = Corpus(path.name, {"test": frame}, shape, named, left_out=left_out)
-    return _with_meanings(corpus, settings, multi_label, model_labels)
+    return _with_meanings(corpus, settings, task, model_labels)
 
 
 def _takes_labels(table: Table, settings: DataSettings, trained_on: Sequence[str] = ()) -> bool:
@@ -134,6 +146,7 @@ def _tables(path: Path, settings: DataSettings) -> dict[str, tuple[Table, ClassN
 
 
 def _from_path(path: Path, settings: DataSettings) -> Corpus:
+    """Read a user's file or Hugging Face data set, and find its text and label columns."""
     tables, named, left_out = _tables(path, settings), [], Counter[str]()
     train, declared = tables["train"]
     if _takes_labels(train, settings):
@@ -156,6 +169,7 @@ def _from_path(path: Path, settings: DataSettings) -> Corpus:
 
 
 def _from_catalog(name: str, entry: Entry, settings: DataSettings) -> Corpus:
+    """Read a catalog entry, from the mirror or a download, and clean it as the entry says."""
     reading = DataSettings(encoding=entry.encoding, column_names=entry.column_names)
     parts, shape, named = {}, Shape(entry.text_columns), [entry.label_column]
     for part, source in entry.files.items():
@@ -172,7 +186,9 @@ def _from_catalog(name: str, entry: Entry, settings: DataSettings) -> Corpus:
             frame["text"] = [re.sub(pattern, replacement, text).strip() for text in frame["text"]]
         parts[str(part)] = frame.assign(label="") if settings.labels == "ignored" else frame
     named = [] if settings.labels == "ignored" else named
-    return Corpus(name, parts, shape, named, False, entry.credit, entry.selection_rows_from_dev)
+    return Corpus(
+        name, parts, shape, named, SINGLE_LABEL, entry.credit, entry.selection_rows_from_dev
+    )
 
 
 def _texts(table: Table, shape: Shape, may_lack_text: bool = False) -> pd.DataFrame:
@@ -234,14 +250,12 @@ def _reasons_to_leave_out(table: Table, named: list[str]) -> list[str | None]:
 def _with_meanings(
     corpus: Corpus,
     settings: DataSettings,
-    multi_label: bool | None = None,
+    task: Task | None = None,
     model_labels: Sequence[str] = (),
 ) -> Corpus:
     """Split the cells that hold several labels, and spell each class one way."""
     cells = Counter(pd.concat(frame["label"] for frame in corpus.parts.values()).tolist())
-    meaning, multi_label = labels.meanings(
-        cells, settings.label_separator, multi_label, model_labels
-    )
+    meaning, task = labels.meanings(cells, settings.label_separator, task, model_labels)
     for frame in corpus.parts.values():
         frame["label"] = pd.array([meaning[cell] for cell in frame["label"].tolist()], dtype="str")
-    return replace(corpus, multi_label=multi_label)
+    return replace(corpus, task=task)

@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from sacin.data.labels import cell_of, decode, distinct_labels, encode
+from sacin.data.labels import cell_of, distinct_labels
 from sacin.files import read_json, write_json
 from sacin.shape import Shape
+from sacin.task import Task, task_for
 
 SPLITS = ("train", "selection", "calibration", "test")
 HELD_OUT = SPLITS[1:]
@@ -40,19 +41,17 @@ class Dataset:
         unlabelled = pd.read_parquet(extra) if extra.exists() else None
         return cls(splits, read_json(folder / "summary.json"), unlabelled)
 
-    def for_checkpoint(
-        self, labels: list[str], multi_label: bool, answers: dict[str, np.ndarray]
-    ) -> Self:
+    def for_checkpoint(self, labels: list[str], task: Task, answers: dict[str, np.ndarray]) -> Self:
         """Adapt the labels to a checkpoint's kind. If the data has none, its `answers` stand in."""
         splits = dict(self.splits)
         for name, frame in splits.items():
             cells = frame["label"].tolist()
             if not self.label_columns and name in answers:
-                cells = decode(answers[name], labels)
-            elif multi_label and not self.multi_label:
+                cells = [*map(cell_of, task.decode(answers[name], labels))]
+            elif task is not self.task:
                 cells = [cell and cell_of([cell]) for cell in cells]
             splits[name] = frame.assign(label=pd.array(cells, dtype="str"))
-        summary = self.summary | {"multi_label": multi_label}
+        summary = self.summary | {"multi_label": task.is_multi_label}
         return replace(self, splits=splits, summary=summary)
 
     def save(self, folder: Path) -> None:
@@ -73,13 +72,13 @@ class Dataset:
         return [named] if isinstance(named, str) else named
 
     @property
-    def multi_label(self) -> bool:
-        return self.summary.get("multi_label", False)
+    def task(self) -> Task:
+        return task_for(self.summary.get("multi_label", False))
 
     @cached_property
     def labels(self) -> list[str]:
         """The model's classes, in order."""
-        found = distinct_labels(self.splits["train"]["label"].unique(), self.multi_label)
+        found = distinct_labels(self.splits["train"]["label"].unique(), self.task)
         # The order that was saved with the splits, since a network may have been trained in it.
         places = {label: place for place, label in enumerate(self.summary["labels"])}
         return self.model_labels or sorted(found, key=lambda x: places.get(x, len(places)))
@@ -88,7 +87,7 @@ class Dataset:
     def all_labels(self) -> list[str]:
         """The model's classes, then those with no training row, which it always gets wrong."""
         cells = (cell for frame in self.splits.values() for cell in frame["label"].unique())
-        return self.labels + sorted({*distinct_labels(cells, self.multi_label)} - {*self.labels})
+        return self.labels + sorted({*distinct_labels(cells, self.task)} - {*self.labels})
 
     def texts(self, split: str) -> list[Any]:
         return texts_of(self.splits[split])
@@ -98,6 +97,10 @@ class Dataset:
         return [] if self.unlabelled is None else texts_of(self.unlabelled)
 
     @property
+    def texts_to_learn_from(self) -> list[Any]:
+        return self.texts("train") + self.unlabelled_texts
+
+    @property
     def trained_on(self) -> list[str]:
         """The keys of the texts that a model may learn from."""
         frames = (self.splits["train"], self.unlabelled)
@@ -105,19 +108,19 @@ class Dataset:
 
     def classes(self, split: str) -> np.ndarray:
         """Indices into `all_labels`, or for multi-label data a multi-hot vector over them."""
-        return encode(self.splits[split]["label"].tolist(), self.all_labels, self.multi_label)
+        return self.task.encode(self.splits[split]["label"].tolist(), self.all_labels)
 
     def targets(self, split: str) -> np.ndarray:
-        """As `classes`, without the columns of labels that the model lacks."""
-        classes = self.classes(split)
-        return classes[:, : len(self.labels)] if self.multi_label else classes
+        """Give `classes`, without the columns of labels that the model lacks."""
+        return self.task.known(self.classes(split), len(self.labels))
 
     def occurs_in_train(self, split: str) -> np.ndarray:
         return self.splits[split]["key"].isin(self.splits["train"]["key"]).to_numpy()
 
     def describe(self, with_labels: bool = False) -> str:
         """Say what was read, how it was split and what was left out."""
-        summary, label = self.summary, "labels, several a row" if self.multi_label else "label"
+        summary = self.summary
+        label = "labels, several a row" if self.task.is_multi_label else "label"
         lines = [
             f"{summary['name']}: {summary['rows']:,} rows, {len(summary['labels']):,} labels",
             f"input: {self.shape.in_words()}; {label}: {', '.join(self.label_columns) or 'none'}",

@@ -43,6 +43,7 @@ def mirror_has(mirror: str, folder: str) -> bool:
 
 
 def _download(source: Source, folder: str) -> Path:
+    """Download a file into the cache, unless it is there."""
     if source.hub:
         dataset, revision, name = source.hub
         return Path(hf_hub_download(dataset, name, repo_type="dataset", revision=revision))

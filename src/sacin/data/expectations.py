@@ -9,7 +9,7 @@ import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from sacin.data.dataset import Dataset
-from sacin.data.labels import labels_in, loosely
+from sacin.data.labels import loosely
 from sacin.errors import SacinError
 
 SMALL_CLASS = 5
@@ -22,7 +22,7 @@ class Check(NamedTuple):
 
 
 def validate_dataset(dataset: Dataset) -> dict[str, dict[str, int]]:
-    """For each split, the rows that fail each counted check. Raises if training is pointless."""
+    """Count each split's rows that fail each check. Raise if training is pointless."""
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     asset = context.data_sources.add_pandas("splits").add_dataframe_asset("rows")
@@ -49,6 +49,7 @@ def validate_dataset(dataset: Dataset) -> dict[str, dict[str, int]]:
 
 
 def _shape_checks(split: str, dataset: Dataset) -> Iterator[Check]:
+    """Build the checks on a split's columns and size."""
     texts = ["text", "text_pair"][: 1 + dataset.shape.is_pair]
     columns = [*texts, "label", "key"]
     yield Check(
@@ -72,13 +73,11 @@ def _shape_checks(split: str, dataset: Dataset) -> Iterator[Check]:
 
 
 def _with_facts(split: str, dataset: Dataset) -> pd.DataFrame:
-    """What the checks ask of each row, as columns."""
+    """Add a column for each thing that the checks ask of a row."""
     frame = dataset.splits[split]
     copies = frame.groupby("key")["label"]
     cells = frame["label"].tolist()
-    labels = (
-        pd.Series(labels_in(cells, dataset.multi_label), frame.index, object).explode().dropna()
-    )
+    labels = pd.Series(dataset.task.labels_in(cells), frame.index, object).explode().dropna()
     labels = labels.astype("str")
 
     def by_row(values: pd.Series, worst: str, default: int) -> pd.Series:
@@ -106,6 +105,7 @@ def _with_facts(split: str, dataset: Dataset) -> pd.DataFrame:
 
 
 def _row_checks(split: str, dataset: Dataset) -> Iterator[Check]:
+    """Build the checks that each row passes or fails."""
     between = gxe.ExpectColumnValuesToBeBetween
     yield Check("empty_texts", between(column="characters", min_value=1))
     yield Check("duplicates", between(column="earlier_copies", max_value=0))
@@ -131,6 +131,7 @@ def _row_checks(split: str, dataset: Dataset) -> Iterator[Check]:
 
 
 def _training_checks(dataset: Dataset) -> Iterator[Check]:
+    """Build the checks that apply to the training split alone."""
     column, labels = ", ".join(dataset.label_columns), pd.Series(dataset.labels, dtype="str")
     yield Check(
         "classes",

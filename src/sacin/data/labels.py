@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from sacin.errors import SacinError
+from sacin.task import SINGLE_LABEL, Task, task_for
 
 log = logging.getLogger(__name__)
 
@@ -31,38 +32,13 @@ def cell_of(label: str | Iterable[str]) -> str:
     return label if isinstance(label, str) else json.dumps(sorted({*label}), ensure_ascii=False)
 
 
-def labels_in(cells: Iterable[str], multi_label: bool) -> list[list[str]]:
-    """Give each cell's labels as a list."""
-    parse = cache(json.loads) if multi_label else lambda cell: [cell]
-    return [parse(cell) if cell else [] for cell in cells]
-
-
 def in_order(labels: Iterable[str]) -> list[str]:
     """Sort numbers by their value, and put the other labels after them."""
     return sorted(labels, key=lambda x: (float(x) if _NUMBER.fullmatch(x) else np.inf, x))
 
 
-def distinct_labels(cells: Iterable[str], multi_label: bool) -> list[str]:
-    return in_order({*chain.from_iterable(labels_in(set(cells), multi_label))})
-
-
-def encode(cells: Iterable[str], names: Sequence[str], multi_label: bool) -> np.ndarray:
-    """Give each row's index into `names`; or, for a multi-label task, its multi-hot vector."""
-    index = {name: number for number, name in enumerate(names)}
-    if not multi_label:
-        return np.array([index[cell] for cell in cells], np.int64)
-    rows = labels_in(cells, multi_label)
-    multi_hot = np.zeros((len(rows), len(names)), np.int8)
-    for row, labels in zip(multi_hot, rows, strict=True):
-        row[[index[label] for label in labels]] = 1
-    return multi_hot
-
-
-def decode(classes: np.ndarray, names: Sequence[str]) -> list[str]:
-    """Undo `encode`."""
-    if classes.ndim == 1:
-        return [names[index] for index in classes]
-    return [cell_of(names[index] for index in row.nonzero()[0]) for row in classes]
+def distinct_labels(cells: Iterable[str], task: Task) -> list[str]:
+    return in_order({*chain.from_iterable(task.labels_in(set(cells)))})
 
 
 def check_known(found: Iterable[str], labels: Sequence[str]) -> None:
@@ -72,17 +48,17 @@ def check_known(found: Iterable[str], labels: Sequence[str]) -> None:
 
 
 def meanings(
-    cells: Counter[str], separator: str, multi_label: bool | None, known: Sequence[str] = ()
-) -> tuple[dict[str, str], bool]:
-    """Map each cell as written to its cell in a split, and tell whether the task is multi-label.
+    cells: Counter[str], separator: str, task: Task | None, known: Sequence[str] = ()
+) -> tuple[dict[str, str], Task]:
+    """Map each cell as written to its cell in a split, and find the task.
 
-    `multi_label` and `known` are those of a finished model, if the rows are for one.
+    `task` and `known` are those of a finished model, if the rows are for one.
     """
     cells = Counter({cell: rows for cell, rows in cells.items() if cell})
-    sets = None if multi_label is False else _label_sets(cells, separator, bool(multi_label))
+    sets = None if task is SINGLE_LABEL else _label_sets(cells, separator, task is not None)
     lists = {cell: [cell] for cell in cells} if sets is None else sets
     found = {*chain.from_iterable(lists.values())}
-    if multi_label is None and separator != "none":
+    if task is None and separator != "none":
         _check_not_scores(found)
     # Where a class has several spellings, the model's wins, or else the shortest.
     spellings = [*sorted(found, key=lambda label: (len(label), label), reverse=True), *known]
@@ -91,7 +67,7 @@ def meanings(
     for cell, labels in lists.items():
         labels = [x if x in kept else spelling[_identity(x)] for x in labels]
         meaning[cell] = labels[0] if sets is None else cell_of(labels)
-    return meaning, sets is not None
+    return meaning, task_for(sets is not None)
 
 
 def loosely(label: str) -> str:

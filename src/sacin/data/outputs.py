@@ -16,7 +16,7 @@ Windows = Iterable[list[dict[str, Any]]]
 
 
 def write_rows(windows: Windows, columns: dict[str, Any], kind: str, file: IO[bytes]) -> None:
-    """`columns` gives each one's type: str, float, int, bool, list[str] or else JSON."""
+    """Write rows as they come. A type in `columns` is str, float, int, bool, list[str] or JSON."""
     if kind == "parquet":
         _write_parquet(windows, columns, file)
         return
@@ -31,7 +31,7 @@ def write_rows(windows: Windows, columns: dict[str, Any], kind: str, file: IO[by
 
 
 def spreadsheet_cell(value: Any) -> str:
-    """An apostrophe keeps a spreadsheet from running a text that starts like a formula."""
+    """Put an apostrophe before a text that a spreadsheet would run as a formula."""
     if not isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
     is_risky = value.lstrip().startswith(_FORMULA_STARTS) and not NUMBER.fullmatch(value)

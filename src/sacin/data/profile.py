@@ -28,7 +28,7 @@ Sample = list[tuple[str, ...]]
 
 
 def sample_of(texts: list[Any]) -> Sample:
-    """A seeded sample, each row as a tuple of one or two strings."""
+    """Take a seeded sample, with each row as a tuple of one or two strings."""
     rows = np.random.default_rng(0).permutation(len(texts))[:_SAMPLE_ROWS]
     tuples = ((texts[row],) if isinstance(texts[row], str) else texts[row] for row in rows)
     return [tuple(part[:_SAMPLE_CHARACTERS] for part in parts) for parts in tuples]
@@ -50,7 +50,7 @@ def choose_backbone(sample: Sample) -> str:
 def count_tokens(
     tokenizer: Tokenizer, unknown_id: int | None, sample: Sample
 ) -> tuple[np.ndarray, float]:
-    """Each row's length in tokens, and the share of all tokens that are unknown."""
+    """Measure each row's length in tokens, and the share of all tokens that are unknown."""
     lengths, unknown = [], 0
     for start in range(0, len(sample), 1000):
         inputs = [row if len(row) == 2 else row[0] for row in sample[start : start + 1000]]

@@ -18,7 +18,8 @@ import pandas as pd
 from sacin.config import DataSettings
 from sacin.data.corpus import Corpus
 from sacin.data.dataset import SPLITS, Dataset, texts_of
-from sacin.data.labels import cell_of, in_order, labels_in, loosely
+from sacin.data.labels import cell_of, in_order, loosely
+from sacin.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def cut(corpus: Corpus, settings: DataSettings) -> Dataset:
 
     strays = _stray_labels(parts, corpus)
     for name, frame in parts.items():
-        parts[name] = _without_strays(frame, strays, corpus.multi_label, left_out)
+        parts[name] = _without_strays(frame, strays, corpus.task, left_out)
 
     splits = _assign(parts, corpus, settings)
     for earlier, later in [
@@ -65,7 +66,7 @@ def cut(corpus: Corpus, settings: DataSettings) -> Dataset:
         cap = getattr(settings, f"max_{name}_rows") or len(splits[name])
         rank = _rank(splits[name], settings.split_seed)
         if name == "train":  # a sample loses no class
-            firsts = _first_of_each_class(splits[name].iloc[rank.argsort()], corpus.multi_label)
+            firsts = _first_of_each_class(splits[name].iloc[rank.argsort()], corpus.task)
             rank = rank.mask(rank.index.isin(firsts), -1).rank(method="first") - 1
         beyond = rank >= cap
         kept = without(splits[name], beyond, f"over data.max_{name}_rows")
@@ -88,7 +89,7 @@ def _stray_labels(parts: dict[str, pd.DataFrame], corpus: Corpus) -> set[str]:
     Only a single word that is spelt like the other labels is trusted to be a rare class.
     """
     rows = pd.concat(frame[["key", "label"]] for frame in parts.values()).drop_duplicates()
-    counts = Counter(chain(*labels_in(rows["label"].tolist(), corpus.multi_label)))
+    counts = Counter(chain(*corpus.task.labels_in(rows["label"])))
     common = {label for label, texts in counts.items() if texts > 1} | {*corpus.declared_labels}
     if not common or len(counts.keys() - common) > counts.total() / 2:
         return set()  # the column is an id or free text, which the checks must see as it is
@@ -103,11 +104,11 @@ def _stray_labels(parts: dict[str, pd.DataFrame], corpus: Corpus) -> set[str]:
 
 
 def _without_strays(
-    frame: pd.DataFrame, strays: set[str], multi_label: bool, left_out: Counter[str]
+    frame: pd.DataFrame, strays: set[str], task: Task, left_out: Counter[str]
 ) -> pd.DataFrame:
     """Take those labels from their rows, and leave out a row that then has none."""
     cells, remains = frame["label"].unique(), {}
-    for cell, labels in zip(cells, labels_in(cells, multi_label), strict=True):
+    for cell, labels in zip(cells, task.labels_in(cells), strict=True):
         if strays.intersection(labels):
             remains[cell] = cell_of(others) if (others := set(labels) - strays) else ""
     has_stray = frame["label"].isin(remains)
@@ -124,6 +125,7 @@ def _without_strays(
 def _assign(
     parts: dict[str, pd.DataFrame], corpus: Corpus, settings: DataSettings
 ) -> dict[str, pd.DataFrame]:
+    """Put each row in a split: an official one, or else by the hash of its text or group."""
     source, selection_from_dev = parts["train"], corpus.selection_rows_from_dev
     units = source["key"]
     if "group" in source:
@@ -141,7 +143,7 @@ def _assign(
     stays = ~np.isin(band, [n for n, frame in enumerate(official.values()) if frame is None])
     # A class whose rows would all be held out lends one to train, or the model would lack it.
     staying_first = source.iloc[np.argsort(~stays, kind="stable")]
-    stays |= units.isin(units[_first_of_each_class(staying_first, corpus.multi_label)]).to_numpy()
+    stays |= units.isin(units[_first_of_each_class(staying_first, corpus.task)]).to_numpy()
     splits = {
         name: source[(band == index) & ~stays] if frame is None else frame
         for index, (name, frame) in enumerate(official.items())
@@ -150,21 +152,21 @@ def _assign(
     return {name: splits[name] for name in SPLITS}
 
 
-def _first_of_each_class(frame: pd.DataFrame, multi_label: bool) -> pd.Index:
+def _first_of_each_class(frame: pd.DataFrame, task: Task) -> pd.Index:
     cells = frame["label"].drop_duplicates()
-    labels = pd.Series(labels_in(cells, multi_label), cells.index, object).explode().dropna()
+    labels = pd.Series(task.labels_in(cells), cells.index, object).explode().dropna()
     # Then the column is an id, which the checks must see as it is.
     return labels.drop_duplicates().index[: 0 if labels.nunique() > len(frame) / 2 else None]
 
 
 def hashed_uniform(values: Iterable[str], salt: str) -> np.ndarray:
-    """A number in [0, 1) for each value, the same on every platform."""
+    """Map each value to a number in [0, 1), the same on every platform."""
     digests = (hashlib.blake2b(f"{salt}\n{v}".encode(), digest_size=8).digest() for v in values)
     return np.frombuffer(b"".join(digests), ">u8") / 2.0**64
 
 
 def _rank(frame: pd.DataFrame, seed: int) -> pd.Series:
-    """A random order, in which copies of a text draw apart, so that a sample is a fair one."""
+    """Order rows at random. Copies of a text are drawn separately, so that a sample is fair."""
     copies = frame["key"] + frame.groupby("key").cumcount().astype("str")
     return pd.Series(hashed_uniform(copies, f"sample {seed}").argsort().argsort(), frame.index)
 
@@ -176,8 +178,9 @@ def _summary(
     unlabelled: pd.DataFrame | None,
     strays: set[str],
 ) -> dict[str, Any]:
+    """Describe the splits for `summary.json`, with a hash of their content."""
     labels = pd.concat([frame["label"] for frame in corpus.parts.values()])
-    counts = Counter(chain(*labels_in(labels, corpus.multi_label)))
+    counts = Counter(chain(*corpus.task.labels_in(labels)))
     order = [*corpus.declared_labels, *in_order(counts.keys() - strays)]
     content = hashlib.sha256()
     for name, frame in [*splits.items(), ("unlabelled", unlabelled)]:
@@ -188,7 +191,7 @@ def _summary(
         "credit": corpus.credit,
         "rows": len(labels),
         "labels": {label: counts[label] for label in order if label in counts},
-        "multi_label": corpus.multi_label,
+        "multi_label": corpus.task.is_multi_label,
         "text_columns": corpus.shape.columns,
         "joins_text": corpus.shape.is_joined,
         "label_column": named[0] if len(named := corpus.label_columns) == 1 else named or None,

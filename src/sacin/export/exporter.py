@@ -19,7 +19,7 @@ from sacin.nn.saved import AnyNetwork
 from sacin.routing.cascade import Submodel
 from sacin.routing.correctness import differ
 from sacin.routing.inference import Outcome
-from sacin.routing.policies import full_depth
+from sacin.routing.policies import Thresholds
 from sacin.runtime.classifier import open_cascade
 from sacin.runtime.tokens import Text
 
@@ -33,40 +33,40 @@ _LEAST_SHARED_BYTES = 128
 
 
 class Exporter:
-    """Writes one submodel's graphs into a model folder that has its torch weights."""
+    """Writes one submodel's graphs, at first in fp32, into a folder that has its torch weights."""
 
     def __init__(
         self,
         folder: Path,
         submodel: Submodel,
         network: AnyNetwork,
+        base: Submodel | None,
         device: str,
         threads: int | None,
     ) -> None:
-        self._folder, self._submodel, self._policy = (
-            folder / submodel.name,
-            submodel,
-            full_depth([submodel]),
-        )
-        opened = partial(open_cascade, folder, [submodel], network.blueprint.classes, threads)
+        self._folder, self._submodel = folder / submodel.name, submodel
+        self._policy = Thresholds(thresholds={}, last=submodel.last_step.name)
+        needed = [submodel, base] if base else [submodel]
+        opened = partial(open_cascade, folder, needed, network.blueprint.classes, threads)
         self._torch = opened("torch", device, half=False)
         self._open_onnx = partial(opened, "onnx", "cpu")
         self._graphs = {part: graph_of(network, part) for part in submodel.parts}
         packed = self._folder / PACKED_FILE
         self._packed = packed.read_bytes() if packed.exists() else None
+        self._write(submodel.parts, int8=False)
 
-    def export(
+    def quantize(
         self, texts: Sequence[Text], min_agreement: float, is_strict: bool = False
     ) -> dict[str, Any]:
-        """Unless `is_strict`, a miss within sampling error is let pass."""
-        submodel = self._submodel
-        self._write(submodel.parts, int8=False)
-        error = self._check_fp32(texts[:_EXACT_ROWS])
-        reference = self._torch.route(texts, self._policy).classes
+        """Rewrite the graphs to int8, but for the layers that must stay in fp32 to agree enough.
 
-        # An encoder's heads stay in fp32: they cost little, and thresholds read them.
-        blocks = [submodel.embeddings.name, *(step.block.name for step in submodel.steps)]
-        self._write(submodel.parts if submodel.is_tiny else blocks, int8=True)
+        Unless `is_strict`, a miss within sampling error is let pass.
+        """
+        submodel = self._submodel
+        reference = self._torch.route(texts, self._policy).classes
+        # The heads of Transformer layers stay in fp32: they cost little, and thresholds read them.
+        heads = [step.head.name for step in submodel.steps if step.head and not submodel.is_tiny]
+        self._write([part for part in submodel.parts if part not in heads], int8=True)
         kept: list[str] = []
         # A packed network was trained for int8, and one layer in fp32 would double its size.
         worst_first: list[str] | None = [] if self._packed else None
@@ -90,19 +90,18 @@ class Exporter:
         )
         if kept:
             log.warning("to reach export.min_agreement, these stay in fp32: %s", ", ".join(kept))
-        return {
-            "agreement": agreement,
-            "rows": len(texts),
-            "kept_in_fp32": kept,
-            "fp32_error": error,
-        }
+        return {"agreement": agreement, "rows": len(texts), "kept_in_fp32": kept}
 
-    def _check_fp32(self, texts: Sequence[Text]) -> float:
-        """Before quantisation blurs the comparison, every head must match torch."""
-        expected = self._torch.record(texts).arrays
-        actual = self._open_onnx().record(texts).arrays
+    def check_fp32(self, texts: Sequence[Text]) -> float:
+        """Before quantisation blurs the comparison, check that every head matches torch."""
+        texts, names = texts[:_EXACT_ROWS], [self._submodel.name]
+        expected = self._torch.record(texts, names).arrays
+        actual = self._open_onnx().record(texts, names).arrays
         outputs = [name for name in expected if name.startswith(("logits.", "scalar."))]
-        error = np.max([np.abs(actual[name] - expected[name]).max() for name in outputs])
+        errors = [np.abs(actual[n] - expected[n]).reshape(len(texts), -1).max(1) for n in outputs]
+        # Rounding can decide which of two tokens is dropped, and so change a row or two.
+        drops = any(step.drops_tokens for step in self._submodel.steps)
+        error = np.quantile(np.max(errors, 0), 0.8 if drops else 1)
         if not error <= _FP32_TOLERANCE:
             raise SacinError(
                 f"the ONNX graphs differ from torch by {error:.2g} before quantisation"
@@ -137,7 +136,7 @@ def falls_short(agrees: np.ndarray, least: float) -> bool:
 
 
 def _sharing(graph: onnx.ModelProto, packed: bytes) -> onnx.ModelProto:
-    """A copy that points into the packed file for each tensor there, which is so saved once."""
+    """Copy a graph so that it points into the packed file, and no tensor is saved twice."""
     graph = onnx.load_from_string(graph.SerializeToString())
     for tensor in graph.graph.initializer:
         data = tensor.raw_data

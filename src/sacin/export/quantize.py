@@ -1,10 +1,10 @@
-"""Rewrites an fp32 graph to int8, with a scale for each token.
+"""Rewrites an fp32 graph to int8, with a scale for each token, or a fixed one after a Clip.
 
 ONNX Runtime's own dynamic quantisation takes one scale for the whole batch, which makes a row's
 answer depend on its neighbours and on padding.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -22,10 +22,20 @@ def quantize(model: onnx.ModelProto, two_bits: bool = False) -> onnx.ModelProto:
     """
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
     rewriter = _Rewriter(two_bits)
+    clips, biases = _clips(model.graph, constants), _biases(model.graph, constants)
+    fused = set[str]()
     for node in model.graph.node:
         weight = constants.get(node.input[1] if node.op_type == "MatMul" else node.input[0])
         is_matrix = weight and len(weight.dims) == 2 and weight.data_type == TensorProto.FLOAT
-        if weight and is_matrix and node.op_type == "MatMul":
+        if node.output[0] in clips or node.output[0] in fused:
+            continue
+        if weight and is_matrix and node.op_type == "MatMul" and node.input[0] in clips:
+            bias, output = biases.get(node.output[0], ("", node.output[0]))
+            rewriter.clipped_product(
+                clips[node.input[0]], numpy_helper.to_array(weight), bias, output
+            )
+            fused.add(output)
+        elif weight and is_matrix and node.op_type == "MatMul":
             rewriter.product(node.input[0], numpy_helper.to_array(weight), node.output[0])
         elif weight and is_matrix and node.op_type == "Gather":
             rewriter.lookup(numpy_helper.to_array(weight), node.input[1], node.output[0])
@@ -45,7 +55,36 @@ def quantize(model: onnx.ModelProto, two_bits: bool = False) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version)
 
 
+class _Clipped(NamedTuple):
+    value: str  # before the Clip
+    low: float
+    high: float
+
+
+def _clips(graph: onnx.GraphProto, constants: dict[str, TensorProto]) -> dict[str, _Clipped]:
+    """Find each Clip that feeds only matrix products, by the name of its output."""
+    multiplied = {node.input[0] for node in graph.node if node.op_type == "MatMul"}
+    multiplied -= {name for node in graph.node if node.op_type != "MatMul" for name in node.input}
+    return {
+        node.output[0]: _Clipped(
+            node.input[0], *(numpy_helper.to_array(constants[n]).item() for n in node.input[1:])
+        )
+        for node in graph.node
+        if node.op_type == "Clip" and node.output[0] in multiplied
+    }
+
+
+def _biases(
+    graph: onnx.GraphProto, constants: dict[str, TensorProto]
+) -> dict[str, tuple[str, str]]:
+    """Find each value to which a constant is added. Returns that constant and the sum."""
+    adds = [node for node in graph.node if node.op_type == "Add" and node.input[1] in constants]
+    return {node.input[0]: (node.input[1], node.output[0]) for node in adds}
+
+
 class _Rewriter:
+    """Collects the nodes and constants of the int8 graph."""
+
     def __init__(self, two_bits: bool) -> None:
         self._two_bits = two_bits
         self.nodes: list[onnx.NodeProto] = []
@@ -53,8 +92,10 @@ class _Rewriter:
         self._zero_point = self._constant(np.uint8(128))
         self._least_peak = self._constant(np.float32(1e-12))
         self._quantized: dict[str, tuple[str, str]] = {}
+        self._in_range: dict[_Clipped, tuple[str, str, str]] = {}
 
     def product(self, activations: str, weight: np.ndarray, output: str) -> None:
+        """Add an int8 matrix product, whose input has a scale for each token."""
         codes, token_scale = self._per_token(activations)
         if ternary := self._ternary(weight.T):
             weight_codes, column_scale = self._node("Transpose", ternary[0]), ternary[1]
@@ -69,7 +110,27 @@ class _Rewriter:
             )
         )
 
+    def clipped_product(
+        self, clipped: _Clipped, weight: np.ndarray, bias: str, output: str
+    ) -> None:
+        """Add an int8 product with a fixed input scale. Quantising does the clipping."""
+        if clipped not in self._in_range:
+            step = (clipped.high - clipped.low) / 255
+            scale = self._constant(np.float32(step))
+            zero = self._constant(np.uint8(round(-clipped.low / step)))
+            codes = self._node("QuantizeLinear", clipped.value, scale, zero)
+            self._in_range[clipped] = codes, scale, zero
+        codes, scale, zero = self._in_range[clipped]
+        by_output, column_scale = to_int8(weight.T, WEIGHT_LIMIT)
+        operands = [codes, self._constant(by_output.T), scale, self._constant(column_scale[:, 0])]
+        self.nodes.append(
+            helper.make_node(
+                "MatMulIntegerToFloat", [*operands, zero, "", bias], [output], domain=_CONTRIB
+            )
+        )
+
     def lookup(self, table: np.ndarray, ids: str, output: str) -> None:
+        """Add a lookup in an int8 embedding table."""
         if ternary := self._ternary(table):
             codes, scales = ternary
         else:

@@ -20,7 +20,7 @@ class Attention(nn.Module):
         self.value = nn.Linear(size, width)
 
     def forward(self, queries: Tensor, states: Tensor, mask: Tensor) -> Tensor:
-        """(rows, queries, size), (rows, tokens, size), (rows, tokens) -> (rows, queries, width)."""
+        """Map queries (rows, queries, size) over states to (rows, queries, width)."""
         return self.attend(self.query(queries), states, mask)
 
     def attend(self, query: Tensor, states: Tensor, mask: Tensor) -> Tensor:

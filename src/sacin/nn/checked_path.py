@@ -1,6 +1,9 @@
 """Reading a model's files, each checked against the hash that `model.json` has for it."""
 
 import hashlib
+import mmap
+import os
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,7 +34,10 @@ class CheckedPath:
         return self.name in self.hashes
 
     def read_bytes(self) -> bytes:
-        data = (self.root / self.name).read_bytes()
+        return self.checked((self.root / self.name).read_bytes())
+
+    def checked(self, data: bytes) -> bytes:
+        """Return `data` if it is this file's content."""
         if content_hash(data) != self.hashes.get(self.name):
             raise SacinError(
                 f"{self} is damaged, or is from another model: it does not match its hash in "
@@ -41,6 +47,22 @@ class CheckedPath:
 
 
 ModelPath = Path | CheckedPath
+
+
+class HeldFile:
+    """A file that is checked now and read later. It stays open, so its folder can be replaced."""
+
+    def __init__(self, path: ModelPath) -> None:
+        self.path, self._descriptor = path, os.open(str(path), os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        if isinstance(path, CheckedPath):
+            path.read_bytes()
+
+    def read_bytes(self) -> bytes:
+        # Through a map, because forked processes would share the position of a read.
+        with mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ) as content:
+            data = content[:]
+        return self.path.checked(data) if isinstance(self.path, CheckedPath) else data
 
 
 def content_hash(data: bytes) -> str:

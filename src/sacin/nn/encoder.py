@@ -5,6 +5,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from sacin.nn.attention import padding_bias
+from sacin.nn.blueprint import LayerDesign
 
 
 class Embeddings(nn.Module):
@@ -36,6 +37,20 @@ class Block(nn.Module):
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
         return self.inner(hidden, padding_bias(mask)[:, None, None])
+
+
+class SublayerWeights(NamedTuple):
+    expand: list[nn.Module]  # linear maps: query, key and value, or those before the activation
+    project: nn.Module
+    norm: nn.Module
+
+
+class LayerAnatomy(NamedTuple):
+    """What pruning needs to know of one layer."""
+
+    design: LayerDesign
+    attention: SublayerWeights
+    feed_forward: SublayerWeights
 
 
 class Anatomy(NamedTuple):

@@ -22,7 +22,7 @@ class LightweightConvolution(nn.Module):
         self.kernels = nn.Parameter(torch.randn(groups, 1, taps))
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        """(rows, tokens, channels) -> the same."""
+        """Convolve along the tokens of (rows, tokens, channels)."""
         kernels = self.kernels.softmax(-1).repeat_interleave(self.channels_per_group, 0)
         channels, _, taps = kernels.shape
         signal = (hidden * mask[..., None]).mT
@@ -51,7 +51,7 @@ class EnhancerHead(nn.Module):
         nn.init.zeros_(self.classifier.output.bias)
 
     def forward(self, hidden: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """A correction to the last head's logits (rows, classes), and a halting logit (rows,)."""
+        """Give a correction to the last head's logits, and each row's halting logit."""
         queries = hidden = self.final_norm(hidden)
         if self.convolves:
             local = self.widen(self.convolution(self.narrow(hidden), mask))  # Eq. 10
@@ -70,7 +70,7 @@ class Enhancer(nn.Module):
         self.head = head
 
     def forward(self, hidden: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """Each depth's correction (rows, layers, classes) and the law of β (rows, layers)."""
+        """Give each depth's correction (rows, layers, classes), and its probability."""
         answers = []
         for block in self.blocks:
             hidden = block(hidden, mask)  # Eq. 9

@@ -54,7 +54,7 @@ class OwnHead(nn.Module):
 
 
 def _mean(hidden: Tensor, mask: Tensor) -> Tensor:
-    """(rows, 1, size)."""
+    """Average each row's tokens, to (rows, 1, size)."""
     return (mask / mask.sum(1, keepdim=True))[:, None] @ hidden
 
 
@@ -80,7 +80,7 @@ class ExitUnit(nn.Module):
         self.bias = nn.Parameter(torch.zeros(1))
 
     def forward(self, hidden: Tensor, logits: Tensor) -> Tensor:
-        """A logit for each row."""
+        """Give each row's log-odds that the head is right."""
         state = F.layer_norm(hidden[:, 0], hidden.shape[-1:])
         if self.multi_label:
             margin = logits.abs().amin(-1)

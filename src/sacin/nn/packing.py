@@ -34,7 +34,7 @@ def to_two_bits(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def pack(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Each matrix that loses nothing by it becomes <name>:2bit or <name>:8bit, and <name>:scale."""
+    """Store each matrix that loses nothing by it as <name>:2bit or :8bit, with <name>:scale."""
     packed = {}
     for name, weight in weights.items():
         if weight.ndim == 2 and (two_bits := to_two_bits(weight)):
@@ -50,6 +50,7 @@ def pack(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def unpack(packed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Undo `pack`."""
     weights = {}
     for key, array in packed.items():
         name, _, form = key.partition(":")

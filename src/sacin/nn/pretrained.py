@@ -25,7 +25,7 @@ from sacin.storage import is_remote, local_copy
 
 @contextmanager
 def _loading(name: str) -> Iterator[str]:
-    """Yields what to give transformers for `name`."""
+    """Yield the name or path to give transformers, and turn its errors into one message."""
     # transformers lists every weight of the checkpoint's own head, which we never want.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -39,7 +39,7 @@ def _loading(name: str) -> Iterator[str]:
 
 
 def load_config(name: str, layers: int | None = None) -> PreTrainedConfig:
-    """`layers` keeps only the first so many."""
+    """Load a supported encoder's configuration, cut to its first `layers` if that is given."""
     with _loading(name) as source:
         fields, _ = PreTrainedConfig.get_config_dict(source)
         # Before transformers can object to an architecture that it does not know.

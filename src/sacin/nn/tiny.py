@@ -32,7 +32,7 @@ class Bottleneck(nn.Module):
 
 
 def shifted(hidden: Tensor, offset: int) -> Tensor:
-    """At each token, the state `offset` tokens later; zero beyond the ends."""
+    """Give each token the state `offset` tokens later, or zeros beyond the ends."""
     if offset == 0:
         return hidden
     if offset > 0:

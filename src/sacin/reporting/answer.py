@@ -5,6 +5,7 @@ from typing import Any
 _NOTABLE_SHARE = 0.05
 _ROUTE_WORDS = {
     "tiny_share": "stop at the tiny model",
+    "student_share": "stop in the student",
     "small_share": "stop at the small encoder",
     "exit_share": "exit early",
     "enhance_share": "are enhanced",
@@ -16,6 +17,7 @@ def answer(metrics: dict[str, Any]) -> list[str]:
 
 
 def _accelerated(metrics: dict[str, Any]) -> list[str]:
+    """Summarise an accelerated checkpoint, against the original."""
     fast, full = metrics["points"]["fast"], metrics["points"]["full"]
     sentences = [
         f"{metrics['dataset']}: the fast point differs from the original on "
@@ -35,10 +37,13 @@ def _accelerated(metrics: dict[str, Any]) -> list[str]:
 
 
 def _trained(metrics: dict[str, Any]) -> list[str]:
+    """Summarise a trained model, against the full encoder and the TF-IDF baseline."""
     paper, full = metrics["points"]["paper"], metrics["points"]["full"]
     low, high = paper["accuracy_interval"]
-    floor_accuracy = metrics["floor"]["accuracy"]
-    floor = f"{_comparison(paper['against_floor'])} the TF-IDF baseline ({floor_accuracy:.1%})"
+    baseline_accuracy = metrics["floor"]["accuracy"]
+    baseline = (
+        f"{_comparison(paper['against_floor'])} the TF-IDF baseline ({baseline_accuracy:.1%})"
+    )
     headline = (
         f"{metrics['dataset']}: {paper['accuracy']:.1%} {measure(metrics)} "
         f"({low:.1%} to {high:.1%}) on {paper['rows']:,} test rows"
@@ -49,12 +54,12 @@ def _trained(metrics: dict[str, Any]) -> list[str]:
         sentences = [
             f"{headline} at the paper point, {speed} ({ratio:.2f}x the full encoder's).",
             f"That is {_comparison(paper['against_full'])} the full encoder "
-            f"({full['accuracy']:.1%}), and {floor}.",
+            f"({full['accuracy']:.1%}), and {baseline}.",
             f"Of the rows, {_routes(paper)}, for {paper['mean_layers']:.1f} layers on average "
             f"against {full['mean_layers']:.0f}.",
         ]
     else:
-        sentences = [f"{headline}, {speed}.", f"That is {floor}."]
+        sentences = [f"{headline}, {speed}.", f"That is {baseline}."]
     if not paper["trusts_enhancer"]:
         sentences.append(
             "On the calibration rows the enhancer broke more answers than it fixed, so its rows "
@@ -74,7 +79,7 @@ def _trained(metrics: dict[str, Any]) -> list[str]:
 
 
 def scores_in_words(scores: dict[str, Any]) -> list[str]:
-    """What `sacin evaluate` prints."""
+    """Format the lines that `sacin evaluate` prints."""
     lines = [f"{scores['dataset']}: {scores['rows']:,} rows"]
     lines += [f"{rows:,} left out: {reason}" for reason, rows in scores["left_out"].items()]
     if rows := scores["rows_with_unknown_labels"]:
@@ -101,7 +106,7 @@ def measure(metrics: dict[str, Any]) -> str:
 
 
 def class_warnings(points: dict[str, Any], baseline: str = "full") -> list[str]:
-    """A rare class can be given up at almost no cost in accuracy."""
+    """Warn of each class that a point gives up. A rare one hardly shows in accuracy."""
     warnings = []
     for name, point in points.items():
         lost = [

@@ -11,7 +11,7 @@ from sacin.reporting.tracking import connected
 _COLUMNS = {
     "accuracy": ("paper.accuracy", "{:.2%}"),
     "full": ("full.accuracy", "{:.2%}"),
-    "floor": ("floor.accuracy", "{:.2%}"),
+    "TF-IDF": ("floor.accuracy", "{:.2%}"),
     "macro-F1": ("paper.macro_f1", "{:.2%}"),
     "exit": ("paper.exit_share", "{:.1%}"),
     "enhanced": ("paper.enhance_share", "{:.1%}"),

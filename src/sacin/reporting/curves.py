@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sacin.routing.calibration import possible_rules, route_scores, unfitted
-from sacin.routing.cascade import Route
+from sacin.routing.calibration import route_scores, unfitted
+from sacin.routing.cascade import Route, reference_of
 from sacin.routing.policies import SampleAdaptive, StopAt
 from sacin.routing.recording import Recording
+from sacin.routing.rules import RULES
 
 
 def thresholds(
     recording: Recording, policy: SampleAdaptive, route: Route, shares: Sequence[float]
 ) -> np.ndarray:
-    """Those that send about these shares of the rows that get as far by `route`."""
+    """Find thresholds that send these shares of the rows that reach `route` along it."""
     scores = route_scores(recording, policy, route)
     scores = scores[np.isfinite(scores)]
     return np.quantile(scores, shares) if len(scores) else np.array(shares)
@@ -29,9 +30,8 @@ def depth_sweep(recording: Recording, policy: SampleAdaptive, points: int) -> li
 
 
 def every_rule(recording: Recording, window: int) -> dict[str, SampleAdaptive]:
-    """Each rule that the backbone's heads allow, alone: no model in front and no enhancer."""
-    backbone = recording.submodels[-1:]
-    return {name: unfitted(backbone, name, window) for name in possible_rules(recording)}
+    """Make a policy of each exit rule alone, with no model in front and no enhancer."""
+    return {name: unfitted([reference_of(recording.submodels)], name, window) for name in RULES}
 
 
 def fixed_depths(recording: Recording) -> list[StopAt]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sacin.config import PublishSettings
-from sacin.data.labels import cell_of, distinct_labels, encode
+from sacin.data.labels import cell_of, distinct_labels
 from sacin.reporting.statistics import paired_difference
 from sacin.routing.correctness import row_scores
 from sacin.runtime.classifier import Classifier
@@ -25,10 +25,11 @@ class Challenger(NamedTuple):
 
 
 def own_failures(challenger: Challenger, settings: PublishSettings) -> list[str]:
+    """List the reasons to refuse a model that do not depend on the champion."""
     metrics = challenger.metrics
     accuracy = metrics["points"][metrics["default_point"]]["accuracy"]
-    floor = metrics["floor"]["accuracy"] if metrics["floor"] else 0
-    least = floor if settings.min_accuracy == "floor" else settings.min_accuracy
+    tf_idf = metrics["floor"]["accuracy"] if metrics["floor"] else 0
+    least = tf_idf if settings.min_accuracy == "floor" else settings.min_accuracy
     failures = [w for point in challenger.manifest.points.values() for w in point.warnings]
     if accuracy < least:
         failures.append(f"its accuracy, {accuracy:.1%}, is under publish.min_accuracy, {least:.1%}")
@@ -45,10 +46,10 @@ def failures_against(
 
     A registered model does not say what it trained on. That can only favour the champion.
     """
-    ours, multi_label = challenger.manifest, challenger.manifest.multi_label
+    ours, task = challenger.manifest, challenger.manifest.task
     if champion.manifest.shape.is_pair != ours.shape.is_pair:
         return ["one of it and the champion takes pairs, and the other single texts"]
-    if champion.manifest.multi_label != multi_label:
+    if champion.manifest.task is not task:
         return ["one of it and the champion gives several labels a text, and the other one"]
     if lost := sorted(set(champion.labels) - set(challenger.manifest.labels)):
         return [f"it lacks the champion's labels {', '.join(map(repr, lost[:5]))}"]
@@ -62,8 +63,8 @@ def failures_against(
         return ["it or the champion trained on every test row, so they cannot be compared"]
     answers = [cell_of(p.label) for p in champion.predict([challenger.texts[row] for row in rows])]
     truth = challenger.truth[rows].tolist()
-    names = distinct_labels(answers + truth, multi_label)
-    theirs = row_scores(encode(answers, names, multi_label), encode(truth, names, multi_label))
+    names = distinct_labels(answers + truth, task)
+    theirs = row_scores(task.encode(answers, names), task.encode(truth, names))
     gain = paired_difference(challenger.row_scores[rows], theirs)["difference"]
     if gain < -max_loss:
         return [

@@ -13,15 +13,17 @@ from sacin.reporting.statistics import (
     within_sampling_error,
 )
 from sacin.routing.calibration import Point
-from sacin.routing.candidates import candidates
+from sacin.routing.candidates import ValidationSet, candidates
 from sacin.routing.certificate import CalibrationSet, certify
 from sacin.routing.correctness import differ, memberships, row_scores
 from sacin.routing.inference import Outcome
 from sacin.routing.recording import Recording
+from sacin.task import task_of
 
 _BUDGETS = (0.005, 0.01, 0.02, 0.05)
 SHARE_NAMES = {
     "tiny": "tiny_share",
+    "student": "student_share",
     "small": "small_share",
     "exit": "exit_share",
     "enhanced": "enhance_share",
@@ -41,6 +43,7 @@ class ScoredRows:
 
 
 def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
+    """Compute one operating point's entry in `metrics.json`."""
     outcome = test.recording.replay(point.policy)
     classes, novel = outcome.classes, ~test.in_train
     full_classes = test.recording.reference
@@ -79,7 +82,7 @@ def point_metrics(point: Point, test: ScoredRows) -> dict[str, Any]:
 
 
 def _by_class(classes: np.ndarray, full: np.ndarray, test: ScoredRows) -> list[dict[str, Any]]:
-    """A list, because MLflow could not have every label in a metric's name."""
+    """Score each class. The result is a list, because labels cannot be MLflow metric names."""
     columns = (memberships(each, len(test.labels)).T for each in (test.truth, classes, full))
     return [
         {
@@ -95,17 +98,17 @@ def _by_class(classes: np.ndarray, full: np.ndarray, test: ScoredRows) -> list[d
 
 
 def _calibration_error(log_probs: np.ndarray, truth: np.ndarray) -> float:
-    """For multi-label data, over each label's own choice."""
-    truth = truth if truth.ndim == 1 else truth[:, : log_probs.shape[1]]
+    """Compute the calibration error; for multi-label data, over every label's choice."""
+    truth = task_of(truth).known(truth, log_probs.shape[1])
     return calibration_error(np.exp(log_probs.max(-1)), log_probs.argmax(-1) == truth)
 
 
 def other_budgets(
-    fast: Point, selection: Recording | None, calibration: CalibrationSet, test: ScoredRows
+    fast: Point, validation: ValidationSet, calibration: CalibrationSet, test: ScoredRows
 ) -> list[dict[str, Any]]:
-    """What `fast` would give on test, were it certified for each of some budgets."""
+    """Certify `fast` for several budgets, and score each on the test split."""
     assert fast.guarantee is not None
-    ordered, rows = candidates(selection) if selection else [], []
+    ordered, rows = candidates(validation, fast.guarantee.measure), []
     for budget in sorted({*_BUDGETS, fast.guarantee.budget}):
         point = certify(ordered, calibration, fast.guarantee.model_copy(update={"budget": budget}))
         figures = point_metrics(point, test)
@@ -120,6 +123,7 @@ def _quality(predicted: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
 
 
 def _targets(point: Point, outcome: Outcome) -> dict[str, Any]:
+    """Compare the routes' shares on test with their targets."""
     targets = {
         SHARE_NAMES[route]: {
             "range": [target.low, target.high],

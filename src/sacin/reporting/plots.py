@@ -22,9 +22,11 @@ from sacin.routing.inference import Outcome
 from sacin.routing.policies import Policy, SampleAdaptive, full_depth
 from sacin.routing.recording import Recording
 from sacin.routing.scores import probability_norm
+from sacin.task import task_of
 
 _COLOURS = {
     "tiny": "#cc79a7",
+    "student": "#56b4e9",
     "small": "#e69f00",
     "exit": "#009e73",
     "full": "#0072b2",
@@ -51,6 +53,8 @@ STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Subject:
+    """What the plots show: the test rows, and the policies of `paper` and `fast`."""
+
     test: ScoredRows
     served: Policy  # of the paper point
     fast: Policy
@@ -65,13 +69,13 @@ class Subject:
 
     @property
     def policy(self) -> SampleAdaptive:
-        """There is one if there are `routes`."""
+        """The policy of `paper`, which has thresholds if there are `routes`."""
         assert isinstance(self.served, SampleAdaptive)
         return self.served
 
     @property
     def routes(self) -> list[Route]:
-        """Those that a threshold decides."""
+        """The routes that a threshold decides."""
         adapts = isinstance(self.served, SampleAdaptive)
         return chosen_routes(self.recording.submodels, self.policy) if adapts else []
 
@@ -133,6 +137,7 @@ def exit_rules(figure: Figure, subject: Subject) -> None:
 
 
 def _against_full(axes: Axes, subject: Subject) -> None:
+    """Mark `fast`, `full` and `full`'s interval, and label the axes."""
     axes.plot(*subject.curve([subject.fast]), "kD", markersize=5, label="fast")
     full = full_depth(subject.recording.submodels)
     axes.plot(*subject.curve([full]), "ks", fillstyle="none", label="full")
@@ -218,11 +223,11 @@ CAPTIONS: dict[Callable[[Figure, Subject], None], str] = {
 
 
 def draw_all(subject: Subject, folder: Path) -> None:
-    """Those that the method gives a meaning to."""
+    """Draw the plots that apply to this method."""
     plots = list(CAPTIONS) if subject.routes else [confusion]
     if subject.routes and not subject.recording.answers("exit"):
         plots.remove(exit_rules)
-    if subject.test.truth.ndim == 2:
+    if task_of(subject.test.truth).is_multi_label:
         plots.remove(confusion)
     folder.mkdir()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():

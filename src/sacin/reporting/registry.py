@@ -19,7 +19,7 @@ CHAMPION = "champion"
 def promote(
     challenger: Challenger, test_keys: Sequence[str], model_uri: str, settings: Settings
 ) -> dict[str, Any]:
-    """Gives the registered name, the new champion's version if it passed, and why if it did not."""
+    """Make the model champion if it passes the gate. Returns its name, version and failures."""
     client, rules = mlflow.MlflowClient(), settings.publish
     name = re.sub(r"[^\w.-]", "-", rules.registry_prefix + challenger.metrics["dataset"])
     failures, beaten = own_failures(challenger, rules), None

@@ -11,6 +11,7 @@ from sacin.reporting.plots import CAPTIONS
 
 
 def render_report(metrics: dict[str, Any], plots: Path, **sections: Any) -> str:
+    """Fill the report's template, with the plots inlined."""
     environment = Environment(
         loader=PackageLoader("sacin.reporting", "."),
         autoescape=True,

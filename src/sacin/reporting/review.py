@@ -24,17 +24,15 @@ def write_review(
     dataset: Dataset,
     classifier: Classifier,
     recordings: dict[str, Recording],
-    floor: pd.DataFrame | None,
+    tf_idf: pd.DataFrame | None,
 ) -> None:
-    """A label is suspect where the model is sure of another, and TF-IDF misses it too."""
+    """Write the hardest rows, and those whose label both the model and TF-IDF contradict."""
     full, frames = classifier.manifest.points["full"].policy, []
-    if floor is None:  # then the model's word is enough
+    if tf_idf is None:  # then the model's word is enough
         splits = np.repeat(list(recordings), [each.shape[0] for each in recordings.values()])
-        floor = pd.DataFrame({"split": splits, "correct": 0.0})
-    for split, facts in floor.groupby("split"):
-        if (
-            split == "train"
-        ):  # it has learned these, so only those that the TF-IDF baseline finds hardest
+        tf_idf = pd.DataFrame({"split": splits, "correct": 0.0})
+    for split, facts in tf_idf.groupby("split"):
+        if split == "train":  # the model has learned these, so take those that TF-IDF finds hardest
             rows = np.argsort(-facts["difficulty"].to_numpy())[:_TRAINING_ROWS]
             texts = dataset.texts("train")
             outcome = classifier.scheduler.route([texts[row] for row in rows], full)

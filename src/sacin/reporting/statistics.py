@@ -18,7 +18,7 @@ def proportion(name: str, hits: np.ndarray) -> dict[str, Any]:
 
 
 def paired_difference(correct: np.ndarray, reference: np.ndarray) -> dict[str, Any]:
-    """Accuracy less the reference's on the same rows, with Bonett and Price's interval."""
+    """Subtract the reference's accuracy on the same rows, with Bonett and Price's interval."""
     fixed, broken = fixed_and_broken(correct, reference)
     rows = len(correct)
     gain, loss = (fixed + 1) / (rows + 2), (broken + 1) / (rows + 2)
@@ -33,7 +33,7 @@ def paired_difference(correct: np.ndarray, reference: np.ndarray) -> dict[str, A
 
 
 def macro_f1(truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
-    """Over the classes that are true or predicted somewhere, with a bootstrap interval."""
+    """Average F1 over the classes that are true or predicted, with a bootstrap interval."""
     # Resampling rows is the same as resampling the cells of the confusion matrix, which are few.
     _, examples, counts = np.unique(
         np.column_stack([truth, predicted]), axis=0, return_index=True, return_counts=True
@@ -52,7 +52,7 @@ def macro_f1(truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
 
 
 def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
-    """How far confidence is from accuracy, as the mean over ten bins of confidence (ECE)."""
+    """Measure how far confidence is from accuracy, over ten bins of confidence (ECE)."""
     bins = np.minimum(confidence * 10, 9).astype(int).ravel()
     return float(np.abs(np.bincount(bins, (confidence - is_right).ravel())).sum() / len(bins))
 

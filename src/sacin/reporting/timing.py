@@ -20,7 +20,7 @@ _TOLERATED_MISMATCH = 0.01  # rows within rounding of a threshold
 
 
 def sample_rows(lengths: np.ndarray, tokens: int) -> np.ndarray:
-    """A seeded sample of about `tokens` tokens."""
+    """Take a seeded sample of rows with about `tokens` tokens in all."""
     order = np.random.default_rng(0).permutation(len(lengths))
     return order[: np.searchsorted(lengths[order].cumsum(), tokens) + 1]
 
@@ -28,7 +28,7 @@ def sample_rows(lengths: np.ndarray, tokens: int) -> np.ndarray:
 def interleaved_seconds(
     calls: Mapping[str, Callable[[], object]], repeats: int
 ) -> dict[str, list[float]]:
-    """The calls take turns, so that a machine's changing load falls on all alike."""
+    """Time the calls in turns, so that a machine's changing load falls on all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(repeats):
         for name, call in calls.items():
@@ -41,8 +41,8 @@ def interleaved_seconds(
 def measure(
     classifier: Classifier, texts: Sequence[Text], recording: Recording
 ) -> dict[str, dict[str, Any]]:
-    """For each point: texts/s from raw text, and the share of rows served as they were replayed."""
-    rows = sample_rows(recording.tokens(recording.submodels[-1]), _SAMPLE_TOKENS)
+    """Time each point from raw text, and check that it serves rows as they were replayed."""
+    rows = sample_rows(recording.tokens(classifier.manifest.reference), _SAMPLE_TOKENS)
     sample = [texts[row] for row in rows]
     results = {}
     for name, point in classifier.manifest.points.items():

@@ -29,7 +29,7 @@ _COLUMN_TYPES = {str: "string", float: "double", int: "long", bool: "boolean"}
 
 @contextmanager
 def connected(store: Path) -> Iterator[None]:
-    """To the server in MLFLOW_TRACKING_URI, or else to an SQLite database in `store`."""
+    """Connect to the server in MLFLOW_TRACKING_URI, or else to an SQLite database in `store`."""
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     logging.getLogger("urllib3").setLevel(logging.ERROR)
     server = os.environ.get("MLFLOW_TRACKING_URI")
@@ -49,7 +49,7 @@ def connected(store: Path) -> Iterator[None]:
 
 @contextmanager
 def new_run(name: str, experiment: str, store: Path) -> Iterator[str]:
-    """Yields the run's id."""
+    """Start an MLflow run, and yield its id."""
     artifacts = None if os.environ.get("MLFLOW_TRACKING_URI") else store.resolve() / "artifacts"
     kind = {"mlflow.experimentKind": "custom_model_development"}  # opens on the table of runs
     with connected(store):
@@ -65,8 +65,10 @@ def new_run(name: str, experiment: str, store: Path) -> Iterator[str]:
 
 
 def log_origin(origin: dict[str, Any]) -> None:
-    """The settings, data and code that made the model, with `auto` as it was settled."""
-    settled = {f"model.{name}": facts["name"] for name, facts in origin["chains"].items()}
+    """Log the settings, data and code that made the model, with each `auto` resolved."""
+    settled = {
+        f"model.{name}": made.get("share", made["name"]) for name, made in origin["chains"].items()
+    }
     settled["model.max_length"] = list(origin["chains"].values())[-1]["max_length"]
     # As one value, because a parameter's name cannot hold every label.
     budgets = "calibrate.recall_budget"
@@ -91,7 +93,7 @@ def flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 
 
 def log_figures(run_id: str, metrics: dict[str, Any], history: list[dict[str, float]]) -> None:
-    """Every number in `metrics`, and a curve for each figure of training."""
+    """Log every number in `metrics`, and a curve for each figure of training."""
     figures = [
         (f"train.{name}", value, step)
         for step, entry in enumerate(history)
@@ -110,8 +112,9 @@ def log_figures(run_id: str, metrics: dict[str, Any], history: list[dict[str, fl
 
 
 def log_model(folder: Path, manifest: Manifest) -> str:
+    """Log the model folder as a pyfunc model, and return its address."""
     kinds: dict[str, Any] = {name: _COLUMN_TYPES[kind] for name, kind in FIELDS.items()}
-    if manifest.multi_label:
+    if manifest.task.is_multi_label:
         kinds["label"] = Array(DataType.string)
     signature = ModelSignature(
         Schema([ColSpec("string", name) for name in manifest.text_columns]),

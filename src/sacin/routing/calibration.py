@@ -7,10 +7,10 @@ from pydantic import BaseModel
 
 from sacin.config import CalibrateSettings, Measure
 from sacin.errors import SacinError
-from sacin.routing.cascade import FRONT_ROUTES, Route, Submodel, all_steps
+from sacin.routing.cascade import ENCODER_ROUTES, Route, Submodel, all_steps, in_front, reference_of
 from sacin.routing.policies import Policy, SampleAdaptive, full_depth
 from sacin.routing.recording import Recording
-from sacin.routing.rules import RULES, exit_rule
+from sacin.routing.rules import exit_rule
 from sacin.routing.scores import chance_of_others, log_enhance_score
 from sacin.stored import STORED, stored_as
 
@@ -37,6 +37,7 @@ class Guarantee(BaseModel, frozen=True):
     shortfall: str | None = None  # why the point is no cheaper than `full`
 
     def in_words(self) -> str:
+        """State the guarantee in a sentence, or why `fast` is no cheaper than `full`."""
         if self.shortfall:
             return f"The fast point equals full: {self.shortfall}."
         claims = [f"differs from {self.baseline} on at most {100 * self.budget:g}% of rows"]
@@ -64,6 +65,8 @@ def _in_points(share: float) -> str:
 
 
 class Point(BaseModel, frozen=True):
+    """An operating point: its policy, and what calibration found for it."""
+
     model_config = STORED
 
     policy: Policy
@@ -83,39 +86,33 @@ class Point(BaseModel, frozen=True):
 def fit_paper_point(
     recording: Recording, settings: CalibrateSettings, rule: str = "window", adaptive: bool = True
 ) -> Point:
+    """Fit the `paper` point, which sends a target share of the rows along each route."""
     policy = unfitted(recording.submodels, rule, settings.window)
     if not (routes := chosen_routes(recording.submodels, policy)):
         return Point(policy=full_depth(recording.submodels))
-    if policy.exit_rule not in (None, *possible_rules(recording)):
-        raise SacinError(f"calibrate.rule {rule} needs the exit unit, which this model lacks")
     if not adaptive:
         above_every_score = recording.shape[1] + 1.0
         return Point(policy=policy.with_threshold("enhanced", above_every_score))
     return fit_shares(recording, policy, _ranges(routes, settings))
 
 
-def possible_rules(recording: Recording) -> list[str]:
-    """A model of format 1 has inner heads and no exit unit."""
-    steps = [step for step in all_steps(recording.submodels) if step.route == "exit" and step.head]
-    has_unit = all(f"scalar.{step.name}" in recording.arrays for step in steps)
-    return [name for name in RULES if has_unit or not exit_rule(name, 1).needs_exit_unit]
-
-
 def unfitted(submodels: Sequence[Submodel], rule: str, window: int) -> SampleAdaptive:
-    """It reads the networks in front and the heads that `rule` needs, and stops no row early."""
-    fronts = {
-        submodel.last_step.route: 0.0 for submodel in submodels[:-1] if not submodel.is_ngrams
-    }
+    """The `paper` policy with no thresholds yet, so that it stops no row early.
+
+    It leaves out the n-gram model and the student, which no published method has.
+    """
+    published = [each for each in in_front(submodels) if each.kind in ("projection", "encoder")]
+    fronts = {submodel.last_step.route: 0.0 for submodel in published}
     if rule == "none":
         return SampleAdaptive(front_thresholds=fronts, exit_rule=None)
-    first_layer = exit_rule(rule, window).first_layer(submodels[-1].last_step.layer)
+    first_layer = exit_rule(rule, window).first_layer(reference_of(submodels).last_step.layer)
     return SampleAdaptive(
         front_thresholds=fronts, exit_rule=rule, first_layer=first_layer, window=window
     )
 
 
 def chosen_routes(submodels: Sequence[Submodel], policy: SampleAdaptive) -> list[Route]:
-    """Those that a threshold decides, in the order in which a row meets them."""
+    """List the routes that a threshold decides, in the order in which a row meets them."""
     routes = list(policy.front_thresholds)
     if policy.exit_rule:
         routes.append("exit")
@@ -125,8 +122,8 @@ def chosen_routes(submodels: Sequence[Submodel], policy: SampleAdaptive) -> list
 
 
 def route_scores(recording: Recording, policy: SampleAdaptive, route: Route) -> np.ndarray:
-    """A row that gets as far takes `route` if and only if its score is under the threshold."""
-    if route in FRONT_ROUTES:
+    """Score each row. One that reaches `route` takes it if its score is under the threshold."""
+    if route not in ENCODER_ROUTES:
         return chance_of_others(recording.answers(route)[0].log_probs)
     if route == "enhanced":
         return log_enhance_score(recording.answers("full")[0].log_probs)
@@ -140,7 +137,7 @@ def route_scores(recording: Recording, policy: SampleAdaptive, route: Route) -> 
 def fit_shares(
     recording: Recording, policy: SampleAdaptive, ranges: dict[Route, tuple[float, float]]
 ) -> Point:
-    """Each threshold in turn, among the rows still running. Each aims at its range's middle."""
+    """Fit each threshold in turn to the middle of its range, on the rows still running."""
     rows = recording.shape[0]
     aims = {route: sum(bounds) / 2 for route, bounds in ranges.items()}
     running, targets = np.ones(rows, bool), {}
@@ -153,7 +150,7 @@ def fit_shares(
         taken = running & (scores < (-np.inf if threshold is None else threshold))
         shortage = f"only {running.sum()} of {rows} rows get as far"
         if len(eligible) < running.sum():
-            depth = recording.submodels[-1].last_step.layer
+            depth = reference_of(recording.submodels).last_step.layer
             shortage = f"an encoder of {depth} layers has too few inner heads for this rule"
         targets[str(route)] = _target(route, taken.mean(), bounds, rows, len(eligible), shortage)
         running &= ~taken
@@ -161,8 +158,8 @@ def fit_shares(
 
 
 def _ranges(routes: list[Route], settings: CalibrateSettings) -> dict[Route, tuple[float, float]]:
-    """The models in front have equal parts of their share."""
-    fronts = max(1, sum(route in FRONT_ROUTES for route in routes))
+    """Give each route its target range. The models in front split `front_share` equally."""
+    fronts = max(1, sum(route not in ENCODER_ROUTES for route in routes))
     low, high = settings.front_share
     own = {"exit": settings.exit_share, "enhanced": settings.enhance_share}
     return {route: own.get(route, (low / fronts, high / fronts)) for route in routes}
@@ -171,7 +168,7 @@ def _ranges(routes: list[Route], settings: CalibrateSettings) -> dict[Route, tup
 def _threshold(
     scores: np.ndarray, rows: int, bounds: tuple[float, float], aim: float
 ) -> float | None:
-    """A cut that puts the best reachable share of `rows` under it; None if that share is zero."""
+    """Find the cut with the best reachable share of `rows` under it, or None if that is zero."""
     values, counts = np.unique(scores, return_counts=True)
     shares = np.concatenate([[0], counts.cumsum()]) / rows
     outside = np.abs(shares - shares.clip(*bounds))
@@ -187,6 +184,7 @@ def _threshold(
 def _target(
     route: str, share: float, bounds: tuple[float, float], rows: int, eligible: int, shortage: str
 ) -> Target:
+    """Record a route's share, with the reason if it is outside its range."""
     low, high = bounds
     if low <= share <= high:
         return Target(low=low, high=high, share=share, rows=rows)

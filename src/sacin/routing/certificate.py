@@ -16,12 +16,12 @@ from sacin.routing.recording import Recording
 
 
 def disagreement_p_value(differs: np.ndarray, budget: float) -> float:
-    """Against "the rate is `budget` or more". Exact."""
+    """Test "the disagreement rate is `budget` or more", by the exact binomial test."""
     return float(stats.binom.cdf(differs.sum(), len(differs), budget))
 
 
 def loss_p_value(correct: np.ndarray, reference: np.ndarray, budget: float) -> float:
-    """Against "accuracy is `budget` or more under the reference's", by Tango's score test."""
+    """Test "accuracy is `budget` or more under the reference's", by Tango's score test."""
     rows, (fixed, broken) = len(correct), fixed_and_broken(correct, reference)
     # The likeliest share of fixed rows, were the loss exactly the budget, solves a quadratic.
     linear = budget * (2 * rows - broken + fixed) - broken - fixed
@@ -32,7 +32,7 @@ def loss_p_value(correct: np.ndarray, reference: np.ndarray, budget: float) -> f
 
 
 def rows_needed(measure: str, budget: float, confidence: float) -> int:
-    """To certify even a candidate that never differs from `full`."""
+    """Count the rows needed to certify even a candidate that never differs from `full`."""
     if measure == "disagreement":
         return math.ceil(math.log1p(-confidence) / math.log1p(-budget))
     return math.ceil(stats.norm.ppf(confidence) ** 2 * (1 - budget) / budget)
@@ -56,7 +56,10 @@ class CalibrationSet:
 def certify(
     ordered: Sequence[Policy], calibration_set: CalibrationSet, guarantee: Guarantee
 ) -> Point:
-    """Testing stops at the first failure, so no correction for the many tests is needed."""
+    """Test the candidates in order, and return the cheapest of those before the first failure.
+
+    Because testing stops there, the many tests need no correction.
+    """
     recording, safest = calibration_set.recording, full_depth(calibration_set.recording.submodels)
     reference = recording.reference
     recall_rows = {
@@ -94,13 +97,14 @@ def certify(
         )
     passed = [] if shortfall else list(takewhile(holds, ordered))
     # All that passed keep the guarantee together, so choosing among them costs nothing.
-    policy = min([safest, *passed], key=lambda p: recording.flops(p, recording.replay(p)).sum())
+    policy = min([safest, *passed], key=recording.time)
     if policy == safest and not shortfall:
         shortfall = f"nothing cheaper passed on {guarantee.rows:,} calibration rows"
     return Point(policy=policy, guarantee=guarantee.model_copy(update={"shortfall": shortfall}))
 
 
 def _too_few_rows(guarantee: Guarantee, class_rows: Mapping[str, int]) -> str | None:
+    """Say which budget has too few calibration rows, if any has."""
     needed = rows_needed(guarantee.measure, guarantee.budget, guarantee.confidence)
     if guarantee.rows < needed:
         return f"its budget needs at least {needed:,} calibration rows, and has {guarantee.rows:,}"

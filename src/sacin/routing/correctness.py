@@ -8,7 +8,7 @@ import numpy as np
 
 
 def row_scores(classes: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """For each row: 1 or 0, or the F1 of its labels. Accuracy is the mean."""
+    """Score each row: 1 or 0, or the F1 of its labels. Accuracy is the mean."""
     if classes.ndim == 1:
         return (classes == truth).astype(float)
     shared, sizes = (classes * truth[:, : classes.shape[1]]).sum(1), classes.sum(1) + truth.sum(1)
@@ -16,25 +16,29 @@ def row_scores(classes: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def differ(classes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Tell which rows have another answer in `others`."""
     unequal = classes != others
     return unequal if unequal.ndim == 1 else unequal.any(1)
 
 
 def memberships(classes: np.ndarray, width: int) -> np.ndarray:
-    """(rows, width): whether each row has each label."""
+    """Tell whether each row has each label, as (rows, width)."""
     if classes.ndim == 1:
         return classes[:, None] == np.arange(width)
     return np.pad(classes.astype(bool), [(0, 0), (0, max(0, width - classes.shape[1]))])[:, :width]
 
 
 def fixed_and_broken(own: np.ndarray, reference: np.ndarray) -> tuple[float, float]:
-    """From two models' marks. Parts of a row vary less than whole ones, so tests stay valid."""
+    """Sum the gains and the losses between two models' per-row scores.
+
+    Parts of a row vary less than whole rows do, so tests that count rows stay valid.
+    """
     gains = np.subtract(own, reference, dtype=float)
     return float(gains.clip(min=0).sum()), float(-gains.clip(max=0).sum())
 
 
 def chance_of_truth(log_probs: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """For each row: the probability of its class, or of its worst label's true mark."""
+    """Give each row's probability of its true class, or of its worst label's true value."""
     if truth.ndim == 1:
         return (np.exp(log_probs) * memberships(truth, log_probs.shape[1])).sum(1)
     chosen = truth[:, : log_probs.shape[1], None]

@@ -17,7 +17,7 @@ Callback = Callable[[np.ndarray, Sequence[Answer]], None]
 
 
 class Batch(Protocol):
-    """Some rows on their way up one submodel."""
+    """Some rows on their way through one submodel."""
 
     rows: np.ndarray  # positions in the whole input of the rows still running
     truncated: np.ndarray  # for the rows that it started with
@@ -25,6 +25,7 @@ class Batch(Protocol):
     def advance(self, step: Step) -> None: ...
     def read(self, step: Step) -> HeadOutput: ...
     def keep(self, running: np.ndarray) -> None: ...
+    def release(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -61,34 +62,43 @@ def run_cascade(
     run_each: Callable[..., Iterable[None]] = map,
     callback: Callback | None = None,
 ) -> Outcome:
-    """`shape` is that of all rows' logits. Rows that a submodel does not settle go on to the next.
+    """Run rows through the submodels in order, until `policy` has stopped each.
 
-    `batches` groups the given rows for a submodel. `run_each` is a `map`, and may use threads,
-    because each batch writes only its own rows.
+    `shape` is that of all rows' logits. `batches` groups the given rows for a submodel.
+    `run_each` is a `map`, and may use threads, because each batch writes only its own rows.
     """
     rows, steps = shape[0], all_steps(submodels)
     layers = np.array([step.layer for step in steps])
     outcome = Outcome(steps, layers, np.full(rows, -1), np.empty(shape), np.zeros(rows, bool))
     first_step = 0
     for submodel in submodels:
-        own = range(first_step, first_step + len(submodel.steps))
-        first_step = own.stop
-        if takes(policy, submodel):
-            waiting = np.flatnonzero(outcome.stopped_at < 0)
-            work = batches(submodel, waiting) if len(waiting) else []
-            list(run_each(partial(_run_submodel, own, policy, outcome, callback), work))
-            layers[own.stop :] += submodel.steps[-1].layer
+        own = range(first_step, first_step + len(steps_run(policy, submodel)))
+        first_step += len(submodel.steps)
+        if own:
+            if len(waiting := (outcome.stopped_at < 0).nonzero()[0]):
+                run = partial(_run_submodel, own, submodel.is_tiny, policy, outcome, callback)
+                list(run_each(run, batches(submodel, waiting)))
+            layers[first_step:] += steps[own[-1]].layer
     return outcome
 
 
-def takes(policy: Policy, submodel: Submodel) -> bool:
-    """A submodel none of whose heads would be read never runs."""
-    return any(map(policy.reads, submodel.steps))
+def steps_run(policy: Policy, submodel: Submodel) -> Sequence[Step]:
+    """The submodel's steps up to the last head that `policy` reads. Later ones never run."""
+    count = len(submodel.steps)
+    while count and not policy.reads(submodel.steps[count - 1]):
+        count -= 1
+    return submodel.steps[:count]
 
 
 def _run_submodel(
-    steps: range, policy: Policy, outcome: Outcome, callback: Callback | None, batch: Batch
+    steps: range,
+    is_tiny: bool,
+    policy: Policy,
+    outcome: Outcome,
+    callback: Callback | None,
+    batch: Batch,
 ) -> None:
+    """Run a batch through these steps, and write each row that stops into `outcome`."""
     outcome.truncated[batch.rows] = batch.truncated
     answers: list[Answer] = []
     for index in steps:
@@ -100,7 +110,7 @@ def _run_submodel(
         if weight := policy.front_weight(step):
             logits = blend(logits, outcome.log_probs[batch.rows], weight)
         answers.append(_answer(step, (logits, scalar), answers))
-        if step.route == "tiny":  # kept for later steps to blend with
+        if is_tiny:  # kept for later steps to blend with
             outcome.log_probs[batch.rows] = answers[-1].log_probs
         if callback:
             callback(batch.rows, answers)
@@ -108,11 +118,11 @@ def _run_submodel(
         if stops.any():
             outcome.stopped_at[batch.rows[stops]] = index
             outcome.log_probs[batch.rows[stops]] = policy.verdict(answers)[stops]
-            if stops.all():
+            if stops.all() or index == steps[-1]:
                 break
             answers = [answer.take(~stops) for answer in answers]
             batch.keep(~stops)
-    batch.keep(np.zeros(len(batch.rows), bool))  # frees the hidden state
+    batch.release()
 
 
 def _answer(step: Step, output: HeadOutput, earlier: Sequence[Answer]) -> Answer:

@@ -4,24 +4,27 @@ import logging
 
 from sacin.config import CalibrateSettings
 from sacin.routing.calibration import Guarantee, Point, fit_paper_point
-from sacin.routing.candidates import candidates
+from sacin.routing.candidates import ValidationSet, candidates
 from sacin.routing.certificate import CalibrationSet, certify
 from sacin.routing.correctness import row_scores
 from sacin.routing.policies import SampleAdaptive, full_depth
-from sacin.routing.recording import ORIGINAL, Recording
+from sacin.routing.recording import ORIGINAL
 
 log = logging.getLogger(__name__)
 
 
 def fit_points(
-    selection: Recording | None,
+    validation: ValidationSet,
     calibration: CalibrationSet,
     settings: CalibrateSettings,
     rule: str,
     adaptive: bool,
     trusted_enhancer: bool = True,
 ) -> dict[str, Point]:
-    """`trusted_enhancer` is an earlier verdict, which stands if these rows have no labels."""
+    """Fit `paper`, `fast` and `full`.
+
+    `trusted_enhancer` is an earlier verdict on the enhancer, which stands if there are no labels.
+    """
     recording = calibration.recording
     guarantee = Guarantee(
         measure="disagreement" if calibration.truth is None else settings.measure,
@@ -32,7 +35,7 @@ def fit_points(
     paper = fit_paper_point(recording, settings, rule, adaptive)
     points = {
         "paper": _with_enhancer_judged(paper, calibration, trusted_enhancer) if adaptive else paper,
-        "fast": certify(candidates(selection) if selection else [], calibration, guarantee),
+        "fast": certify(candidates(validation, guarantee.measure), calibration, guarantee),
         "full": Point(policy=full_depth(recording.submodels)),
     }
     for name, point in points.items():
@@ -47,7 +50,10 @@ def fit_points(
 
 
 def _with_enhancer_judged(paper: Point, calibration: CalibrationSet, trusted: bool) -> Point:
-    """An enhancer that saw few batches may have learned only a bias, and the wrong one."""
+    """Ignore the enhancer's answers if they lose accuracy on the calibration rows.
+
+    An enhancer that saw few batches may have learned only a bias, and the wrong one.
+    """
     if not isinstance(paper.policy, SampleAdaptive):
         return paper
     if (truth := calibration.truth) is not None:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import AfterValidator, BaseModel, Field
 
-from sacin.routing.cascade import FRONT_ROUTES, Answer, Route, Step, Submodel
+from sacin.routing.cascade import ENCODER_ROUTES, Answer, Route, Step, Submodel, reference_of
 from sacin.routing.rules import RULES, ExitRule, exit_rule
 from sacin.routing.scores import chance_of_others, log_enhance_score
 from sacin.stored import STORED, stored_as
@@ -28,8 +28,10 @@ class Test(NamedTuple):
 
 
 class _Policy(BaseModel, frozen=True):
+    """Says which heads are read, which rows stop at each, and with what answer."""
+
     def front_weight(self, step: Step) -> float:
-        """How much of this step's answer is that of the model in front."""
+        """Give the tiny model's weight in this step's blended answer."""
         return 0.0
 
     def test(self, answers: Sequence[Answer]) -> Test | None:
@@ -56,8 +58,8 @@ class FullDepth(_Policy, frozen=True):
 
 
 def full_depth(submodels: Sequence[Submodel]) -> FullDepth:
-    """Of the last submodel: the backbone, or a tiny model that stands alone."""
-    return FullDepth(route=submodels[-1].last_step.route)
+    """The policy of the `full` point."""
+    return FullDepth(route=reference_of(submodels).last_step.route)
 
 
 class StopAt(_Policy, frozen=True):
@@ -89,7 +91,7 @@ class Thresholds(_Policy, frozen=True):
     def test(self, answers: Sequence[Answer]) -> Test | None:
         if (threshold := self.thresholds.get(answers[-1].step.name)) is None:
             return None
-        return Test("doubt", chance_of_others(answers[-1].log_probs), threshold)
+        return Test("uncertainty", chance_of_others(answers[-1].log_probs), threshold)
 
 
 class SampleAdaptive(_Policy, frozen=True):
@@ -114,12 +116,12 @@ class SampleAdaptive(_Policy, frozen=True):
             return False
         if step.route == "exit":
             return self.exit_rule is not None and step.layer >= self.first_layer
-        return step.route not in FRONT_ROUTES or step.route in self.front_thresholds
+        return step.route in ENCODER_ROUTES or step.route in self.front_thresholds
 
     def test(self, answers: Sequence[Answer]) -> Test | None:
         latest, route = answers[-1].log_probs, answers[-1].step.route
-        if route in FRONT_ROUTES:
-            return Test("doubt", chance_of_others(latest), self.front_thresholds[route])
+        if route in self.front_thresholds:
+            return Test("uncertainty", chance_of_others(latest), self.front_thresholds[route])
         if route == "exit":
             return Test(
                 f"{self.exit_rule} rule", self.exits.uncertainty(answers), self.exit_threshold
@@ -138,8 +140,8 @@ class SampleAdaptive(_Policy, frozen=True):
         return answers[-1].log_probs
 
     def with_threshold(self, route: Route, value: float | None) -> "SampleAdaptive":
-        """A copy in which the rows that score under `value` take `route`."""
-        if route in FRONT_ROUTES:
+        """Copy the policy so that the rows that score under `value` take `route`."""
+        if route not in ENCODER_ROUTES:
             fronts = self.front_thresholds | {route: value or 0.0}
             return self.model_copy(update={"front_thresholds": fronts})
         if route == "exit":
@@ -152,7 +154,7 @@ class SampleAdaptive(_Policy, frozen=True):
 
 
 def _chance_of_halting(answers: Sequence[Answer]) -> np.ndarray:
-    """At this layer of the enhancer, or an earlier one."""
+    """Give the probability of halting at this layer of the enhancer, or an earlier one."""
     gates = np.array([answer.scalar for answer in answers if answer.step.route == "enhanced"])
     return -np.expm1(-np.logaddexp(0, gates).sum(0))
 

@@ -9,19 +9,15 @@ import numpy as np
 SCORE_OFFSET = 0.1  # C in Eq. 18
 
 
-def as_choices(logits: np.ndarray, multi_label: bool) -> np.ndarray:
-    return np.stack([np.zeros_like(logits), logits], -1) if multi_label else logits
-
-
 def least_sure(log_probs: np.ndarray) -> np.ndarray:
-    """One choice for each row, (rows, classes)."""
+    """Pick each row's least certain choice, as (rows, classes)."""
     if log_probs.ndim == 2:
         return log_probs
     return log_probs[np.arange(len(log_probs)), log_probs.min(-1).argmax(-1)]
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
-    """In float64, or confident rows would tie at zero entropy and no threshold could part them."""
+    """Normalise logits in float64. In float32, confident rows would tie at zero entropy."""
     shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
     return shifted - np.logaddexp.reduce(shifted, axis=-1, keepdims=True)
 
@@ -49,5 +45,5 @@ def log_enhance_score(log_probs: np.ndarray) -> np.ndarray:
 
 
 def chance_of_others(log_probs: np.ndarray) -> np.ndarray:
-    """One minus the top probability, as a sum, so that sure rows do not tie at zero."""
+    """Sum all but the top probability. Subtracting that from one would make rows tie."""
     return np.exp(np.partition(least_sure(log_probs), -1)[:, :-1]).sum(-1)

@@ -50,6 +50,7 @@ def fetch_registered(address: str, tracking_uri: str | None = None) -> tuple[Pat
 
 
 def _download(source: str, tracking_uri: str) -> Path:
+    """Download a registered model's folder into the cache."""
     from mlflow.artifacts import download_artifacts
 
     if source.startswith("file:"):  # MLflow gives the path itself

@@ -10,19 +10,16 @@ from typing import TypeVar
 import numpy as np
 
 from sacin.config import BackendName, Settings
-from sacin.errors import SacinError, require_extra
+from sacin.errors import SacinError
 from sacin.hardware import usable_cpus
 from sacin.nn.checked_path import ModelPath
 from sacin.routing.cascade import Submodel
 from sacin.runtime.addresses import model_folder
-from sacin.runtime.backend import Backend
-from sacin.runtime.hashing import Hasher
+from sacin.runtime.engine import open_engines
 from sacin.runtime.manifest import Manifest
-from sacin.runtime.ngrams import NgramHasher
-from sacin.runtime.onnx_backend import OnnxBackend
 from sacin.runtime.predictions import Explanations, Prediction, predictions
-from sacin.runtime.scheduler import Engine, Scheduler
-from sacin.runtime.tokens import Subwords, Text
+from sacin.runtime.scheduler import Scheduler
+from sacin.runtime.tokens import Text
 from sacin.shape import joined
 
 log = logging.getLogger(__name__)
@@ -35,6 +32,8 @@ Item = TypeVar("Item")
 
 
 class Classifier:
+    """A loaded model. Make one with `sacin.load`."""
+
     def __init__(self, manifest: Manifest, scheduler: Scheduler) -> None:
         self.manifest = manifest
         self.scheduler = scheduler
@@ -47,11 +46,11 @@ class Classifier:
     def predict(
         self, texts: Iterable[Input], point: str | None = None, *, explain: bool = False
     ) -> list[Prediction]:
-        """One prediction for each text, or tuple of texts, in order."""
+        """Predict each text, or tuple of texts, in order."""
         return list(chain.from_iterable(self._windows(texts, point, explain, _ROWS_AT_ONCE)))
 
     def predict_proba(self, texts: Iterable[Input], point: str | None = None) -> np.ndarray:
-        """(texts, labels), with the columns in the order of `labels`."""
+        """Give probabilities (texts, labels), with the columns in the order of `labels`."""
         predicted = chain.from_iterable(self._windows(texts, point, False, _ROWS_AT_ONCE))
         rows = (list(prediction.probabilities.values()) for prediction in predicted)
         return np.fromiter(rows, np.dtype((float, (len(self.manifest.labels),))))
@@ -59,7 +58,7 @@ class Classifier:
     def stream(
         self, texts: Iterable[Input], point: str | None = None, *, explain: bool = False
     ) -> Iterator[Prediction]:
-        """As `predict`, but holds only a few thousand rows at a time."""
+        """Predict lazily, holding only a few thousand rows at a time."""
         return chain.from_iterable(self._windows(texts, point, explain, 1))
 
     def point_name(self, name: str | None) -> str:
@@ -70,7 +69,7 @@ class Classifier:
         return name
 
     def checked(self, text: object, row: int) -> Text:
-        """An input, as the model reads it."""
+        """Check an input's type, and return it as the model reads it."""
         shape = self._shape
         if isinstance(text, str) and not shape.is_pair:
             return text
@@ -85,6 +84,7 @@ class Classifier:
     def _windows(
         self, texts: Iterable[Input], point: str | None, explain: bool, rows: int
     ) -> Iterator[list[Prediction]]:
+        """Predict the texts in windows, the first of which has `rows` rows."""
         # Each of these would give something else than its texts: characters, keys or column names.
         if isinstance(texts, str | bytes | Mapping) or hasattr(texts, "columns"):
             kind = "a single one" if isinstance(texts, str | bytes) else "those of one column"
@@ -97,7 +97,7 @@ class Classifier:
 
 
 def growing_windows(items: Iterator[Item], rows: int = 1) -> Iterator[list[Item]]:
-    """They grow from `rows`, so that the first answer comes at once."""
+    """Cut items into lists that grow from `rows`, so that the first answer comes at once."""
     while window := list(islice(items, rows)):
         yield window
         rows = min(4 * rows, _ROWS_AT_ONCE)
@@ -135,13 +135,13 @@ def load(
 
 
 def load_as_configured(folder: Path, settings: Settings) -> Classifier:
-    """`device` applies to the torch back end alone: a GPU may train what a CPU will serve."""
+    """Load a model for a stage. `device` applies to torch alone: a GPU may train for a CPU."""
     device = settings.device if settings.backend == "torch" else "cpu"
     return load(folder, threads=settings.threads, device=device, backend=settings.backend)
 
 
 def load_to_serve(model: str | Path, settings: Settings) -> Classifier:
-    """On the CPU unless the settings say otherwise, and with the back end that suits the device."""
+    """Load a model on the CPU unless the settings say otherwise, with a back end to suit."""
     backend = settings.backend if "backend" in settings.model_fields_set else None
     device = "cpu" if settings.device == "auto" and backend != "torch" else settings.device
     return load(model, threads=settings.threads, device=device, backend=backend)
@@ -156,34 +156,7 @@ def open_cascade(
     device: str,
     half: bool | None = None,
 ) -> Scheduler:
+    """Open the scheduler that runs these submodels of a model folder."""
     threads = threads or usable_cpus()
     os.environ.setdefault("RAYON_NUM_THREADS", str(threads))  # the tokenizer's only switch
-    engines = {
-        c.name: _engine(folder / c.name, c, backend, device, threads, half) for c in submodels
-    }
-    return Scheduler(submodels, engines, classes)
-
-
-def _engine(
-    folder: ModelPath,
-    submodel: Submodel,
-    name: BackendName,
-    device: str,
-    threads: int,
-    half: bool | None,
-) -> Engine:
-    backend: Backend
-    try:
-        if name == "onnx":
-            backend = OnnxBackend(folder, submodel, threads)
-        else:
-            require_extra("torch", "The torch back end")
-            from sacin.runtime.torch_backend import TorchBackend
-
-            backend = TorchBackend(folder, submodel, device, threads, half)
-        reader = NgramHasher if submodel.is_ngrams else Hasher if submodel.is_tiny else Subwords
-        return Engine(reader.load(folder), backend)
-    except SacinError:
-        raise
-    except Exception as error:  # ONNX Runtime and tokenizers have no narrower base class
-        raise SacinError(f"cannot load {folder}, which may be damaged: {error}") from error
+    return Scheduler(open_engines(folder, submodels, backend, device, threads, half), classes)

@@ -37,7 +37,7 @@ _FOUR_VALUES = (_BITS[..., 0] - _BITS[..., 1]).view(np.int32)[:, 0]
 
 
 def words_of(text: str) -> list[str]:
-    """A text with no words has one, the empty word."""
+    """Split a text into normalised words. A text with none has one, the empty word."""
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold()) or [""]
 
 
@@ -52,7 +52,7 @@ class HashedTokens(Tokens):
     digests: np.ndarray  # (distinct words, bytes), which `ids` index
 
     def padded(self, rows: np.ndarray) -> Padded:
-        """Each distinct word is projected once, so that the bottleneck runs on it once."""
+        """Pad the rows, and project each distinct word once, so the bottleneck runs less."""
         ids, segments, mask, _ = super().padded(rows)
         distinct, places = np.unique(ids, return_inverse=True)
         projections = _FOUR_VALUES.take(self.digests[distinct]).view(np.int8)
@@ -60,6 +60,8 @@ class HashedTokens(Tokens):
 
 
 class Hasher:
+    """Reads texts as hashed words, with no vocabulary."""
+
     FILE_NAME = "hasher.json"
 
     def __init__(self, max_length: int) -> None:
@@ -77,9 +79,9 @@ class Hasher:
         numbers: dict[str, int] = defaultdict(count().__next__)
         ids, segments, truncated = [], [], []
         for text in texts:
-            words, marks, cut = self._single(text) if isinstance(text, str) else self._pair(*text)
+            words, sides, cut = self._single(text) if isinstance(text, str) else self._pair(*text)
             ids.append(list(map(numbers.__getitem__, words)))
-            segments.append(marks)
+            segments.append(sides)
             truncated.append(cut)
         return HashedTokens(
             np.fromiter(chain.from_iterable(ids), np.int32),
@@ -95,12 +97,12 @@ class Hasher:
         return kept, bytes(len(kept)), len(kept) < len(words) or len(text) > self._limit
 
     def _pair(self, first: str, second: str) -> tuple[list[str], bytes, bool]:
-        """A word's segment is its side, plus 2 if the other side has it too."""
+        """Read a pair. A word's segment is its side, plus 2 if the other side has it too."""
         (left, _, left_cut), (right, _, right_cut) = self._single(first), self._single(second)
         room = self._max_length
         cut = left_cut or right_cut or len(left) + len(right) > room
         left = left[: max(room // 2, room - len(right))]
         right = right[: room - len(left)]
         shared = set(left) & set(right)
-        marks = [2 * (word in shared) for word in left] + [1 + 2 * (w in shared) for w in right]
-        return left + right, bytes(marks), cut
+        sides = [2 * (word in shared) for word in left] + [1 + 2 * (w in shared) for w in right]
+        return left + right, bytes(sides), cut

@@ -11,10 +11,11 @@ from sacin.errors import SacinError, first_problem
 from sacin.files import read_json, write_json
 from sacin.nn.checked_path import CheckedPath, ModelPath, content_hash
 from sacin.routing.calibration import Point
-from sacin.routing.cascade import Submodel
+from sacin.routing.cascade import Submodel, reference_of
 from sacin.routing.policies import FullDepth
 from sacin.shape import Shape
 from sacin.stored import STORED, stored_as
+from sacin.task import Task
 
 FORMAT_VERSION = 5
 _OLDEST_FORMAT = 4  # it has no hashes
@@ -23,6 +24,8 @@ _SETTINGS = {"method", "seed", "backend", "data", "model", "train", "export", "c
 
 
 class Manifest(BaseModel, frozen=True):
+    """The content of `model.json`."""
+
     model_config = STORED
 
     format_version: int = FORMAT_VERSION
@@ -43,8 +46,12 @@ class Manifest(BaseModel, frozen=True):
         return Shape(self.text_columns, self.joins_text)
 
     @property
-    def multi_label(self) -> bool:
-        return self.submodels[-1].multi_label
+    def reference(self) -> Submodel:
+        return reference_of(self.submodels)
+
+    @property
+    def task(self) -> Task:
+        return self.submodels[0].task
 
     @property
     def baseline(self) -> str:
@@ -58,7 +65,7 @@ class Manifest(BaseModel, frozen=True):
     def calibrated(
         self, points: dict[str, Point], settings: Settings, origin: dict[str, Any]
     ) -> Self:
-        """A copy with new operating points, and a record of what made them."""
+        """Copy the manifest with new operating points, and a record of what made them."""
         made_by = {"settings": settings.model_dump(mode="json", include=_SETTINGS)}
         update = {
             "points": points,
@@ -81,6 +88,7 @@ class Manifest(BaseModel, frozen=True):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Read and check a model folder's `model.json`."""
         path = folder / FILE_NAME
         if not path.is_file():
             inner = folder / "model"

@@ -10,6 +10,7 @@ from sacin.routing.cascade import Answer
 from sacin.routing.inference import Outcome
 from sacin.routing.policies import Policy
 from sacin.routing.scores import least_sure
+from sacin.task import task_of
 
 # What a table of predictions holds. For a multi-label model, `label` is a list.
 FIELDS = {"label": str, "confidence": float, "route": str, "layers": int, "truncated": bool}
@@ -58,15 +59,12 @@ class Explanations:
             )
 
 
-def probabilities(log_probs: np.ndarray) -> np.ndarray:
-    """(rows, labels)."""
-    return np.exp(log_probs if log_probs.ndim == 2 else log_probs[..., 1])
-
-
 def predictions(
     outcome: Outcome, labels: list[str], explanations: Explanations | None = None
 ) -> list[Prediction]:
-    columns = (probabilities(outcome.log_probs), outcome.routes, outcome.layers, outcome.truncated)
+    """Turn the inference loop's outcome into a prediction for each row."""
+    probabilities = task_of(outcome.classes).probabilities(outcome.log_probs)
+    columns = (probabilities, outcome.routes, outcome.layers, outcome.truncated)
     rows = zip(
         _choices(outcome.log_probs, labels),
         *(column.tolist() for column in columns),
@@ -80,10 +78,7 @@ def predictions(
 
 
 def _choices(log_probs: np.ndarray, labels: list[str]) -> Iterator[tuple[Any, float]]:
-    """Each row's label or labels, and its confidence."""
+    """Give each row's label or labels, and its confidence."""
     classes = log_probs.argmax(-1)
-    if classes.ndim == 1:
-        chosen: list[Any] = [labels[index] for index in classes.tolist()]
-    else:
-        chosen = [[labels[index] for index in row.nonzero()[0]] for row in classes]
+    chosen = task_of(classes).decode(classes, labels)
     return zip(chosen, np.exp(least_sure(log_probs).max(-1)).tolist(), strict=True)

@@ -13,11 +13,11 @@ from sacin.runtime.tokens import Text
 def recorder(
     classifier: Classifier, folder: Path, settings: Settings
 ) -> Callable[[Sequence[Text]], Recording]:
-    """A function that records every head, and an accelerated checkpoint's own answers in fp32."""
+    """Make a function that records every head, and a kept checkpoint's own answers in fp32."""
     manifest = classifier.manifest
     if not manifest.keeps_checkpoint:
         return classifier.scheduler.record
-    backbone, classes = manifest.submodels[-1:], len(manifest.labels)
+    backbone, classes = [manifest.reference], len(manifest.labels)
     fp32 = open_cascade(
         manifest.checked(folder),
         backbone,

@@ -1,71 +1,79 @@
-"""Runs batches of rows up the cascade, on as many workers as the back end has."""
+"""Runs batches of rows through the cascade, on as many workers as the back end has."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from sacin.routing.cascade import Submodel
-from sacin.routing.inference import Callback, Outcome, run_cascade
+from sacin.routing.inference import Callback, Outcome, run_cascade, steps_run
 from sacin.routing.policies import Policy
 from sacin.routing.recording import Recording
-from sacin.runtime.backend import Backend
 from sacin.runtime.batches import LiveBatch, pools_of
-from sacin.runtime.tokens import Reader, Text
+from sacin.runtime.engine import Engine
+from sacin.runtime.tokens import Reader, Text, Tokens
 
 Result = TypeVar("Result")
-
-
-class Engine(NamedTuple):
-    """What runs one submodel."""
-
-    reader: Reader
-    backend: Backend
+_Tokenised = dict[Reader, tuple[np.ndarray, Tokens]]  # the rows that each reader has read
 
 
 class Scheduler:
-    def __init__(
-        self, submodels: Sequence[Submodel], engines: Mapping[str, Engine], classes: int
-    ) -> None:
-        self._submodels, self._engines, self._classes = submodels, engines, classes
-        self._workers = min(engine.backend.workers for engine in engines.values())
+    """Tokenises and batches texts for each submodel, and spreads the batches over threads."""
+
+    def __init__(self, engines: Sequence[Engine], classes: int) -> None:
+        self.engines = {engine.submodel.name: engine for engine in engines}
+        self._submodels = [engine.submodel for engine in engines]
+        self._row_shape = self._submodels[0].task.choice_shape(classes)
+        self._workers = min(engine.backend.workers for engine in engines)
 
     def route(
         self, texts: Sequence[Text], policy: Policy, callback: Callback | None = None
     ) -> Outcome:
-        return run_cascade(
-            self._submodels,
-            policy,
-            (len(texts), self._classes, *[2] * self._submodels[0].multi_label),
-            lambda submodel, rows: self._batches(submodel, texts, rows),
-            self._run_each,
-            callback,
-        )
+        """Run each text until `policy` stops it."""
+        batches = partial(self._batches, texts, _Tokenised())
+        shape = (len(texts), *self._row_shape)
+        return run_cascade(self._submodels, policy, shape, batches, self._run_each, callback)
 
-    def record(self, texts: Sequence[Text]) -> Recording:
-        """Run every step and every head on every row."""
-        arrays = {}
-        for submodel in self._submodels:
-            batches = self._batches(submodel, texts, np.arange(len(texts)))
+    def record(self, texts: Sequence[Text], names: Iterable[str] = ()) -> Recording:
+        """Run every step and head on every text, of the named submodels or else of all."""
+        submodels = [self.engines[name].submodel for name in names] or self._submodels
+        arrays, tokenised = {}, _Tokenised()
+        for submodel in submodels:
+            batches = self._batches(texts, tokenised, submodel, np.arange(len(texts)))
             input_order = np.argsort(np.concatenate([batch.rows for batch in batches]))
-            pieces = self._run_each(
-                lambda batch, submodel=submodel: _record(batch, submodel), batches
-            )
+            pieces = self._run_each(partial(_record, submodel), batches)
             for name in pieces[0]:
                 arrays[name] = np.concatenate([piece[name] for piece in pieces])[input_order]
-        return Recording(self._submodels, arrays)
+        return Recording(submodels, arrays)
+
+    def load(self, policy: Policy) -> None:
+        """Load each part that `policy` can run, so that no later text has to wait for one."""
+        for submodel, _, embedder, backend in self.engines.values():
+            for step in steps_run(policy, submodel):
+                embedder.parts[submodel.embeddings.name]
+                backend.parts[step.block.name]
+                if step.head and policy.reads(step):
+                    backend.parts[step.head.name]
 
     def _batches(
-        self, submodel: Submodel, texts: Sequence[Text], rows: np.ndarray
+        self, texts: Sequence[Text], tokenised: _Tokenised, submodel: Submodel, rows: np.ndarray
     ) -> list[LiveBatch]:
-        reader, backend = self._engines[submodel.name]
-        tokens = reader([texts[row] for row in rows.tolist()])
-        pools = pools_of(tokens.lengths, backend, rows_leave=len(submodel.steps) > 1)
-        return [LiveBatch(submodel, backend, tokens, pool, rows[pool]) for pool in pools]
+        """Batch `rows` for a submodel. Submodels that share a tokenizer tokenise once."""
+        engine = self.engines[submodel.name]
+        if engine.reader not in tokenised:
+            tokenised[engine.reader] = rows, engine.reader([texts[row] for row in rows.tolist()])
+        read, tokens = tokenised[engine.reader]
+        members = read.searchsorted(rows)
+        # Any other kind of block changes the state's shape, so it cannot work on a slice of it.
+        repacks = submodel.kind == "encoder"
+        pools = pools_of(
+            tokens.lengths[members], engine.backend.batch_tokens, self._workers, repacks
+        )
+        return [LiveBatch(engine, tokens, members[pool], rows[pool]) for pool in pools]
 
-    def _run_each(self, work: Callable[..., Result], batches: Iterable[LiveBatch]) -> list[Result]:
-        batches = list(batches)
+    def _run_each(self, work: Callable[..., Result], batches: Sequence[LiveBatch]) -> list[Result]:
         if min(self._workers, len(batches)) <= 1:
             return [work(batch) for batch in batches]
         # A pool for each call costs microseconds, and leaves no thread for a fork to lose.
@@ -73,17 +81,20 @@ class Scheduler:
             return list(pool.map(work, batches))
 
 
-def _record(batch: LiveBatch, submodel: Submodel) -> dict[str, np.ndarray]:
+def _record(submodel: Submodel, batch: LiveBatch) -> dict[str, np.ndarray]:
+    """Run a batch through every step, and collect each head's outputs."""
     arrays = {
         f"tokens.{submodel.name}": batch.lengths,
         f"truncated.{submodel.name}": batch.truncated,
     }
     for step in submodel.steps:
         batch.advance(step)
+        if step.drops_tokens:
+            arrays[f"kept.{step.name}"] = batch.lengths
         if step.head is None:
             continue
         arrays[f"logits.{step.name}"], scalar = batch.read(step)
         if scalar is not None:
             arrays[f"scalar.{step.name}"] = scalar
-    batch.keep(np.zeros(len(batch.rows), bool))
+    batch.release()
     return arrays

@@ -29,6 +29,18 @@ class Padded(NamedTuple):
     words: np.ndarray | None = None  # for a tiny model, the projections that `ids` index
 
 
+def positions_of(ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Give each token's place in its row, and 1 if it is in a pair's second text.
+
+    Some encoders have no segment ids, but all end the first text with the token that ends the row.
+    """
+    last = ids[np.arange(len(ids)), lengths - 1]
+    positions = np.empty((*ids.shape, 2), np.int64)
+    positions[..., 0] = np.arange(ids.shape[1])
+    positions[..., 1] = positions[..., 0] > (ids == last[:, None]).argmax(1, keepdims=True)
+    return positions
+
+
 @dataclass(frozen=True)
 class Tokens:
     """`ids` and `segments` hold all the rows, end to end."""

@@ -95,7 +95,7 @@ def make_app(
         """What the model takes and gives."""
         return manifest.model_dump(include={"labels", "text_columns", "joins_text"}) | {
             "model": name,
-            "multi_label": manifest.multi_label,
+            "multi_label": manifest.task.is_multi_label,
             "points": list(manifest.points),
             "default_point": default_point,
         }

@@ -60,6 +60,7 @@ class _Server(uvicorn.Server):
 
 
 def serve(model: str, host: str, port: int, point: str | None, settings: Settings) -> None:
+    """Load the model, and answer over HTTP until the process is told to stop."""
     if (api_key := os.environ.get("SACIN_API_KEY")) is not None and not api_key.strip():
         raise SacinError("SACIN_API_KEY is empty: give it a value, or unset it")
     # A batch on each core beats one batch on all. torch spreads a batch by itself.
@@ -68,6 +69,7 @@ def serve(model: str, host: str, port: int, point: str | None, settings: Setting
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # each worker tokenises its own batch
     classifier = load_to_serve(model, settings.model_copy(update={"threads": 1} if on_onnx else {}))
     name, point = _name(classifier.manifest), classifier.point_name(point)
+    classifier.scheduler.load(classifier.manifest.points[point].policy)
     app = make_app(classifier, name, point, workers, settings.serve, api_key and api_key.strip())
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

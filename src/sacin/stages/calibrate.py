@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sacin.config import Settings
 from sacin.methods import design_of
+from sacin.routing.candidates import ValidationSet
 from sacin.routing.certificate import CalibrationSet
 from sacin.routing.points import fit_points
 from sacin.runtime.manifest import Manifest
@@ -16,10 +17,10 @@ from sacin.stages.recorded import load_recorded
 def run(splits: Path, exported: Path, logits: Path, model: Path, settings: Settings) -> None:
     manifest = Manifest.load(exported)
     dataset, recordings = load_recorded(splits, logits, manifest)
-    truth = dataset.classes("calibration") if dataset.label_columns else None
+    truth = {split: dataset.classes(split) for split in recordings if dataset.label_columns}
     points = fit_points(
-        recordings.get("selection"),
-        CalibrationSet(recordings["calibration"], manifest.labels, truth),
+        ValidationSet(recordings.get("selection"), truth.get("selection")),
+        CalibrationSet(recordings["calibration"], manifest.labels, truth.get("calibration")),
         settings.calibrate,
         design_of(settings).rule,
         settings.model.adaptive,
@@ -29,7 +30,7 @@ def run(splits: Path, exported: Path, logits: Path, model: Path, settings: Setti
 
 
 def _git_commit() -> str | None:
-    """Of the image that this runs in, or else of the working directory, if it has one."""
+    """Find the commit of the image that this runs in, or else of the working directory."""
     if commit := os.environ.get("SACIN_GIT_COMMIT"):
         return commit
     if not shutil.which("git"):

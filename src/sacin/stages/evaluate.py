@@ -14,6 +14,7 @@ from sacin.reporting.report import render_report
 from sacin.reporting.review import write_review
 from sacin.reporting.statistics import proportion
 from sacin.reporting.timing import measure
+from sacin.routing.candidates import ValidationSet
 from sacin.routing.certificate import CalibrationSet
 from sacin.runtime.classifier import load_as_configured
 from sacin.stages.recorded import load_recorded
@@ -41,9 +42,11 @@ def run(
         dataset.all_labels,
     )
     # A checkpoint learned from other rows than these, so no TF-IDF baseline compares with it.
-    floor = None if manifest.keeps_checkpoint else pd.read_parquet(profile / "difficulty.parquet")
-    if floor is not None:
-        correct, difficulty = floor.query("split == 'test'")[["correct", "difficulty"]].to_numpy().T
+    tf_idf = None if manifest.keeps_checkpoint else pd.read_parquet(profile / "difficulty.parquet")
+    if tf_idf is not None:
+        correct, difficulty = (
+            tf_idf.query("split == 'test'")[["correct", "difficulty"]].to_numpy().T
+        )
         test = replace(test, baseline_correct=correct, difficulty=difficulty)
     measured = measure(classifier, dataset.texts("test"), test.recording)
     threads = settings.threads or usable_cpus()
@@ -52,10 +55,11 @@ def run(
     calibration_set = CalibrationSet(
         recordings["calibration"], manifest.labels, dataset.classes("calibration")
     )
+    validation_set = ValidationSet(recordings.get("selection"), dataset.classes("selection"))
     results = {
         "dataset": dataset.summary["name"],
         "method": manifest.provenance["settings"]["method"],
-        "multi_label": manifest.multi_label,
+        "multi_label": manifest.task.is_multi_label,
         "labelled": bool(dataset.label_columns),
         "baseline": manifest.baseline,
         "default_point": manifest.default_point,
@@ -65,18 +69,16 @@ def run(
             name: point_metrics(point, test) | measured[name]
             for name, point in manifest.points.items()
         },
-        "budgets": other_budgets(
-            manifest.points["fast"], recordings.get("selection"), calibration_set, test
-        ),
-        "floor": None if floor is None else proportion("accuracy", correct),
-        "int8": submodels[manifest.submodels[-1].name]["int8"],
+        "budgets": other_budgets(manifest.points["fast"], validation_set, calibration_set, test),
+        "floor": None if tf_idf is None else proportion("accuracy", correct),
+        "int8": submodels[manifest.reference.name]["int8"],
         "chains": {
             name: {key: facts[key] for key in ("parameters", "bytes", "int8")}
             for name, facts in submodels.items()
         },
     }
     write_json(metrics, results)
-    write_review(review, dataset, classifier, recordings, floor)
+    write_review(review, dataset, classifier, recordings, tf_idf)
 
     paper, fast = (manifest.points[name].policy for name in ("paper", "fast"))
     draw_all(Subject(test, paper, fast), plots)

@@ -5,7 +5,7 @@ from typing import Any
 from sacin.config import DataSettings, Settings
 from sacin.data.corpus import Corpus, read_rows
 from sacin.data.dataset import texts_of
-from sacin.data.labels import check_known, distinct_labels, encode
+from sacin.data.labels import check_known, distinct_labels
 from sacin.data.splits import text_key
 from sacin.data.trained_on import knows_training_rows, was_trained_on
 from sacin.errors import SacinError
@@ -24,16 +24,15 @@ def read_new_rows(data: str, model: Manifest, settings: DataSettings, needs_labe
         settings = settings.model_copy(
             update={"labels": "required" if needs_labels else "optional"}
         )
-    return read_rows(
-        local_copy(data), model.shape, model.label_columns, model.multi_label, settings
-    )
+    path = local_copy(data)
+    return read_rows(path, model.shape, model.label_columns, model.task, settings, model.labels)
 
 
 def evaluate(model: str, data: str, point: str | None, settings: Settings) -> dict[str, Any]:
     """Score the model on labelled rows: `metrics.json` without the TF-IDF baseline and timing."""
     folder = model_folder(model)
     classifier = load_to_serve(folder, settings)
-    manifest, multi_label = classifier.manifest, classifier.manifest.multi_label
+    manifest, task = classifier.manifest, classifier.manifest.task
     names = list(manifest.points) if point is None else [classifier.point_name(point)]
     corpus = read_new_rows(data, manifest, settings.data, needs_labels=True)
     rows = corpus.parts["test"].query("label != ''")
@@ -42,9 +41,9 @@ def evaluate(model: str, data: str, point: str | None, settings: Settings) -> di
         raise SacinError(f"no row of {data} has a label")
 
     cells, texts = rows["label"].tolist(), texts_of(rows)
-    unknown = sorted({*distinct_labels(cells, multi_label)} - {*manifest.labels})
+    unknown = sorted({*distinct_labels(cells, task)} - {*manifest.labels})
     labels = manifest.labels + unknown
-    truth = encode(cells, labels, multi_label)
+    truth = task.encode(cells, labels)
     is_unknown = memberships(truth, len(labels))[:, len(manifest.labels) :].any(1)
     check_known(unknown if is_unknown.mean() > 0.5 else [], manifest.labels)  # as for other names
     in_train = was_trained_on(folder, map(text_key, texts))
@@ -54,7 +53,7 @@ def evaluate(model: str, data: str, point: str | None, settings: Settings) -> di
         points = {name: figures | {"not_in_train": None} for name, figures in points.items()}
     return {
         "dataset": corpus.name,
-        "multi_label": multi_label,
+        "multi_label": task.is_multi_label,
         "labelled": True,
         "baseline": manifest.baseline,
         "rows": len(rows),

@@ -54,7 +54,7 @@ def predict_file(request: Request, settings: Settings) -> None:
     columns = classifier.manifest.shape.columns
     table = read_table(source, settings.data, _ROWS_TO_FIND_COLUMNS, known=columns)
     fields: dict[str, Any] = FIELDS | ({"steps": list[dict]} if request.explain else {})
-    fields["label"] = list[str] if classifier.manifest.multi_label else str
+    fields["label"] = classifier.manifest.task.label_type
     kept = _kept_names(table.names if request.keep else [], fields)
     windows = _answers(classifier, table, kept, request, settings, is_pipe=not source.is_file())
     with ExitStack() as stack:
@@ -105,6 +105,7 @@ def _answers(
     settings: Settings,
     is_pipe: bool,
 ) -> Windows:
+    """Predict the table's rows in windows, and give each window's output rows."""
     if not table.rows:
         return ()
     shape = shape_for_model(table, settings.data.text_columns, classifier.manifest.shape)

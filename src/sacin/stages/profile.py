@@ -22,7 +22,7 @@ from sacin.data.profile import (
 )
 from sacin.errors import SacinError
 from sacin.files import write_json
-from sacin.methods import design_of
+from sacin.methods import Design, design_of
 from sacin.nn.families import family_of
 from sacin.nn.pretrained import (
     is_multi_label,
@@ -44,22 +44,16 @@ Facts = dict[str, Any]
 
 
 def run(splits: Path, validation: Path, profile: Path, settings: Settings) -> None:
-    """`validation` is an input only so that no work is spent on data that failed it."""
+    """Write the profile. `validation` is an input so that data that failed it costs no work."""
     dataset = Dataset.load(splits)
-    keeps_checkpoint, sample = (
-        design_of(settings).keeps_checkpoint,
-        sample_of(dataset.texts("train")),
-    )
+    keeps_checkpoint = design_of(settings).keeps_checkpoint
+    if not (keeps_checkpoint or dataset.label_columns):
+        raise SacinError(f"method {settings.method} needs labels: set data.labels to required")
+    submodels = _submodels(dataset, settings)
     profile.mkdir()
     if keeps_checkpoint:
-        own = _checkpoint(settings.model.backbone, dataset)
-        submodels = _submodels(sample, settings)
-        submodels["backbone"] |= own
         write_json(profile / "profile.json", {"chains": submodels})
         return
-    if not dataset.label_columns:
-        raise SacinError(f"method {settings.method} needs labels: set data.labels to required")
-    submodels = _submodels(sample, settings)
     rows = difficulty_by_row(dataset)
     accuracy = rows.groupby("split")["correct"].mean()
     class_rows = memberships(dataset.classes("train"), len(dataset.labels)).sum(0)
@@ -78,11 +72,11 @@ def run(splits: Path, validation: Path, profile: Path, settings: Settings) -> No
 
 
 def _checkpoint(name: str, dataset: Dataset) -> Facts:
-    """What a fine-tuned checkpoint fixes: its labels, and how its tokenizer feeds it."""
+    """Find what a fine-tuned checkpoint fixes: its labels, and how its tokenizer feeds it."""
     config, tokenizer = load_classifier(name).config, load_auto_tokenizer(name)
     labels, multi_label = labels_of(config), is_multi_label(config)
     try:
-        if dataset.multi_label and not multi_label:
+        if dataset.task.is_multi_label and not multi_label:
             raise SacinError("the model gives one label a text, and the data has several")
         check_known(dataset.all_labels, labels)
     except SacinError as error:
@@ -95,23 +89,53 @@ def _checkpoint(name: str, dataset: Dataset) -> Facts:
     }
 
 
-def _submodels(sample: Sample, settings: Settings) -> dict[str, Facts]:
-    design, model, submodels = design_of(settings), settings.model, {}
-    if design.tiny != "none":
-        lengths = np.array([sum(len(words_of(text)) for text in row) for row in sample])
-        submodels["tiny"] = _fitted(design.tiny, lengths, _MAX_WORDS, model.max_length)
-    if not design.trains_backbone:
-        return submodels
+def _submodels(dataset: Dataset, settings: Settings) -> dict[str, Facts]:
+    """Settle what each submodel of the cascade is made from, and how much of a text it reads."""
+    design, model, sample = design_of(settings), settings.model, sample_of(dataset.texts("train"))
     name = choose_backbone(sample) if model.backbone == "auto" else model.backbone
+    submodels: dict[str, Facts] = {}
+    for spec in reversed(design.cascade):
+        match spec.kind:
+            case "encoder":
+                _check_inner_heads(name, design)
+                facts = _encoder(name, None, sample, model.max_length)
+            case "checkpoint":
+                own = _checkpoint(name, dataset)
+                _check_inner_heads(name, design)
+                length = _own_length(name) if model.max_length == "auto" else model.max_length
+                facts = _encoder(name, None, sample, length) | own
+            case "small_encoder":
+                facts = _encoder(*_small(design.small, name, sample), sample, model.max_length)
+            case "student":
+                _check_prunable(name)
+                facts = submodels[str(spec.teacher)] | {
+                    "base": spec.teacher,
+                    "share": design.student,
+                }
+            case _:
+                lengths = np.array([sum(len(words_of(text)) for text in row) for row in sample])
+                facts = _fitted(spec.kind, lengths, _MAX_WORDS, model.max_length)
+        submodels[spec.name] = facts
+    return dict(reversed(submodels.items()))
+
+
+def _check_inner_heads(name: str, design: Design) -> None:
     if design.exit_heads != "none" and design.recipe != "dual_loss" and _depth(name) < 2:
         raise SacinError(f"{name} has one layer, so train.recipe {design.recipe} has no inner head")
-    if design.small != "none":
-        submodels["small"] = _encoder(*_small(design.small, name, sample), sample, model.max_length)
-    length = model.max_length
-    if design.keeps_checkpoint and length == "auto":  # any other length would be another model
-        positions = family_of(config := load_config(name)).max_tokens(config)
-        length = min(positions, int(load_auto_tokenizer(name).model_max_length))
-    return submodels | {"backbone": _encoder(name, None, sample, length)}
+
+
+def _check_prunable(name: str) -> None:
+    if not hasattr(family_of(config := load_config(name)), "layer_anatomy"):
+        raise SacinError(
+            f"the family {config.model_type} has no layer_anatomy, which pruning needs: "
+            "set model.student to none"
+        )
+
+
+def _own_length(name: str) -> int:
+    """Find where transformers cuts a checkpoint's texts. Another length is another model."""
+    positions = family_of(config := load_config(name)).max_tokens(config)
+    return min(positions, int(load_auto_tokenizer(name).model_max_length))
 
 
 def _small(setting: str, backbone: str, sample: Sample) -> tuple[str, int | None]:
@@ -147,6 +171,7 @@ def _encoder(name: str, layers: int | None, sample: Sample, setting: int | str) 
 
 
 def _fitted(name: str, lengths: np.ndarray, limit: int, setting: int | str) -> Facts:
+    """Settle a submodel's maximum length, and describe the rows' lengths beside it."""
     max_length = choose_max_length(lengths, limit) if isinstance(setting, str) else setting
     if max_length > limit:
         raise SacinError(f"model.max_length is {max_length}, and {name} reads at most {limit}")

@@ -58,6 +58,7 @@ def run(
 def _challenger(
     dataset: Dataset, recording: Recording, manifest: Manifest, results: dict[str, Any]
 ) -> Challenger:
+    """Collect what the gate needs to know of this run's default point."""
     classes = recording.replay(manifest.points[manifest.default_point].policy).classes
     return Challenger(
         manifest,

@@ -8,13 +8,14 @@ import pandas as pd
 
 from sacin.config import Settings
 from sacin.data.dataset import texts_of
-from sacin.data.labels import check_known, distinct_labels, encode
+from sacin.data.labels import check_known, distinct_labels
 from sacin.data.splits import hashed_uniform, text_key
 from sacin.data.trained_on import was_trained_on
 from sacin.errors import SacinError
 from sacin.files import staged
 from sacin.methods import check_method, design_of
 from sacin.params import changed
+from sacin.routing.candidates import ValidationSet
 from sacin.routing.certificate import CalibrationSet
 from sacin.routing.points import fit_points
 from sacin.runtime.addresses import model_folder
@@ -49,15 +50,16 @@ def recalibrate(model: str, data: str, out: Path, given: Settings) -> None:
     selection, calibration = rows[selects], rows[~selects]
     if calibration.empty:
         raise SacinError(f"{data} has too few rows to calibrate on")
-    truth = _classes(calibration, manifest)
+    truth = _classes(rows, manifest)
+    truths = (None, None) if truth is None else (truth[selects], truth[~selects])
     log.info("%d rows choose the thresholds, and %d certify them", len(selection), len(calibration))
     origin = {"calibrated_on": {"name": Path(data).name, "rows": len(rows)}}
     with staged(out.resolve()) as folder:
         manifest = copy_model(source, folder)
         record = recorder(load_as_configured(folder, settings), folder, settings)
         points = fit_points(
-            record(texts_of(selection)) if len(selection) else None,
-            CalibrationSet(record(texts_of(calibration)), manifest.labels, truth),
+            ValidationSet(record(texts_of(selection)) if len(selection) else None, truths[0]),
+            CalibrationSet(record(texts_of(calibration)), manifest.labels, truths[1]),
             settings.calibrate,
             design_of(settings).rule,
             settings.model.adaptive,
@@ -113,5 +115,5 @@ def _classes(rows: pd.DataFrame, manifest: Manifest) -> np.ndarray | None:
         return None
     cells, labels = rows["label"].tolist(), manifest.labels
     # Every point gets such a row wrong, so it would only make the guarantee look easier to keep.
-    check_known(distinct_labels(cells, manifest.multi_label), labels)
-    return encode(cells, labels, manifest.multi_label)
+    check_known(distinct_labels(cells, manifest.task), labels)
+    return manifest.task.encode(cells, labels)

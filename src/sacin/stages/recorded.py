@@ -14,5 +14,5 @@ def load_recorded(
     dataset, recordings = Dataset.load(splits), load_recordings(logits, manifest.submodels)
     if manifest.keeps_checkpoint:
         answers = {split: recording.reference for split, recording in recordings.items()}
-        dataset = dataset.for_checkpoint(manifest.labels, manifest.multi_label, answers)
+        dataset = dataset.for_checkpoint(manifest.labels, manifest.task, answers)
     return replace(dataset, model_labels=manifest.labels), recordings

@@ -66,6 +66,7 @@ class RunFolder:
         self._move_into_place()
 
     def _refuse_to_replace(self, inputs: Iterable[str]) -> None:
+        """Stop the run if it would replace an input, or a file that sacin did not write."""
         for source in inputs:
             path = Path(source).expanduser().resolve()
             if any(path.is_relative_to(self.path.resolve() / name) for name in self.outputs):

@@ -13,12 +13,12 @@ from sacin.hardware import usable_cpus
 from sacin.methods import design_of
 from sacin.nn.devices import prepare_device
 from sacin.nn.saved import save_network
-from sacin.training.accelerating import accelerated
 from sacin.training.fingerprint import code_hash
+from sacin.training.job import Job
 from sacin.training.launch import launch, process_count
 from sacin.training.loop import make_accelerator
 from sacin.training.phases import Phases
-from sacin.training.submodels import SubmodelTrainer, Trained
+from sacin.training.submodels import train_cascade
 
 
 def run(
@@ -39,20 +39,23 @@ def _train(
     settings: Settings,
     processes: int,
 ) -> None:
+    """Train in one of the processes. The first one saves the result."""
     dataset, sources = Dataset.load(splits), read_json(profile / "profile.json")["chains"]
     threads = max(1, (settings.threads or usable_cpus()) // processes)
     accelerator = make_accelerator(settings.device, threads, settings.train.mixed_precision)
     phases = Phases(accelerator, settings.seed, checkpoints)
-    submodels = _submodels(
-        SubmodelTrainer(dataset, design_of(settings), settings, phases), sources, profile
-    )
+    is_hard = None
+    if (difficulty := profile / "difficulty.parquet").exists():
+        is_hard = pd.read_parquet(difficulty).query("split == 'train'")["correct"].to_numpy() < 1
+    submodels = train_cascade(Job(dataset, design_of(settings), settings, phases, is_hard), sources)
     if not accelerator.is_main_process:
         return
 
-    for name, (network, reader, packed) in submodels.items():
+    for name, submodel in submodels.items():
         (trained / name).mkdir(parents=True)
-        save_network(network, trained / name, packed)
-        reader.save(trained / name)
+        save_network(submodel.network, trained / name, submodel.packed)
+        if submodel.reader:
+            submodel.reader.save(trained / name)
     write_json(history, phases.history)
     write_json(
         trained / "provenance.json",
@@ -64,23 +67,3 @@ def _train(
         },
     )
     phases.discard_copies()
-
-
-def _submodels(
-    trainer: SubmodelTrainer, sources: dict[str, dict], profile: Path
-) -> dict[str, Trained]:
-    """Cheapest first."""
-    design, submodels = trainer.design, {}
-    if design.keeps_checkpoint:
-        return accelerated(trainer, sources)
-    backbone = trainer.backbone(sources["backbone"]) if design.trains_backbone else None
-    if design.tiny == "ngrams":
-        submodels["tiny"] = trainer.ngrams(sources["tiny"])
-    elif design.tiny != "none":
-        submodels["tiny"] = trainer.tiny(sources["tiny"], backbone if design.distil else None)
-    if "small" in sources:
-        rows = pd.read_parquet(profile / "difficulty.parquet").query("split == 'train'")
-        submodels["small"] = trainer.small(sources["small"], is_hard=rows["correct"].to_numpy() < 1)
-    if backbone and design.serves_backbone:
-        submodels["backbone"] = backbone
-    return submodels

@@ -24,7 +24,7 @@ def copy_model(source: Path, target: Path) -> Manifest:
     shutil.copytree(source, target, ignore=ignored, copy_function=shutil.copyfile)
     if manifest.files is None:
         for submodel in manifest.submodels:
-            if submodel.is_ngrams:
+            if submodel.kind == "ngrams":
                 in_fp32 = manifest.provenance["chains"][submodel.name]["int8"]["kept_in_fp32"]
                 _drop_rare_ngrams(target / submodel.name, int8="embeddings" not in in_fp32)
         manifest.save(target)

@@ -44,13 +44,15 @@ class ComplexityThreshold(nn.Module):
 
 
 class ComplexRows(NamedTuple):
+    """Rows on their way to the enhancer."""
+
     hidden: Tensor  # (rows, tokens, size), from the backbone's last layer
     mask: Tensor  # (rows, tokens)
     logits: Tensor  # (rows, classes), from its last head
     classes: Tensor  # (rows,)
 
     def take(self, rows: Tensor | slice) -> "ComplexRows":
-        """These rows, detached, with no more padding than the longest of them needs."""
+        """Select rows, detached, with no more padding than the longest of them needs."""
         hidden, mask, logits, classes = (tensor[rows].detach() for tensor in self)
         width = int(mask.any(0).sum())
         return ComplexRows(hidden[:, :width], mask[:, :width], logits, classes)

@@ -23,7 +23,7 @@ def ternary(weight: Tensor, by_row: bool = False) -> Tensor:
 
 
 def int8(values: Tensor, limit: int = WEIGHT_LIMIT) -> Tensor:
-    """As export rounds them: a scale for each of a matrix's outputs, or for each token."""
+    """Round as export does, with a scale for each of a matrix's outputs, or for each token."""
     scale = values.abs().amax(-1, keepdim=True).clamp_(min=1e-7) / limit
     return (values / scale).round_().mul_(scale)
 
@@ -49,7 +49,7 @@ class _Rounded(nn.Module):
 
 @contextmanager
 def rounded(weights: Rounding, network: nn.Module, inputs: bool = True) -> Iterator[None]:
-    """Inside, each linear map has rounded weights and 8-bit inputs. After, the weights stay so."""
+    """Round each linear map's weights, and its inputs to 8 bits. The weights stay rounded."""
     to_8_bits = _Rounded(lambda values: int8(values, BYTE_LIMIT))
     with ExitStack() as stack:
         for linear in [module for module in network.modules() if isinstance(module, nn.Linear)]:

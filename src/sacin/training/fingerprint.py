@@ -13,7 +13,14 @@ _PACKAGE = Path(__file__).parents[1]
 # These say where things are kept, or reach a phase only by way of its recipe or other settings.
 _INDIRECT = {
     *("checkpoint_seconds", "checkpoint_store", "phase_cache"),
-    *("recipe", "distil", "tiny_epochs", "ternary_epochs", "ternary_learning_rate"),
+    *(
+        "recipe",
+        "distil",
+        "tiny_epochs",
+        "student_epochs",
+        "ternary_epochs",
+        "ternary_learning_rate",
+    ),
 }
 
 

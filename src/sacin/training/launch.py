@@ -22,7 +22,7 @@ def process_count(setting: int | str, device: torch.device) -> int:
 
 
 def launch(work: Callable[[], None], processes: int, device: torch.device) -> None:
-    """If one process fails, the others are ended, so none waits for it for ever."""
+    """Run `work` in each process. If one fails, the others are ended, so none waits for ever."""
     if processes == 1:
         work()
         return
@@ -41,6 +41,7 @@ def launch(work: Callable[[], None], processes: int, device: torch.device) -> No
 def _member(
     rank: int, work: Callable[[], None], processes: int, device: torch.device, folder: Path
 ) -> None:
+    """Join the process group and run `work`, leaving any message for the parent."""
     place, size = str(rank), str(processes)
     os.environ.update(RANK=place, LOCAL_RANK=place, WORLD_SIZE=size, LOCAL_WORLD_SIZE=size)
     if sys.platform == "linux":  # all are on this machine, so none need listen beyond it

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from sacin.errors import SacinError
 from sacin.nn.devices import prepare_device
 from sacin.routing.correctness import row_scores
-from sacin.routing.scores import as_choices
+from sacin.task import task_of
 from sacin.training.batches import Examples, TrainingBatch, epoch_batches
 from sacin.training.checkpoint import Checkpoint, TrainingState
 from sacin.training.recipe import Group, Recipe
@@ -23,6 +23,7 @@ _MAX_GRADIENT_NORM = 1.0
 
 
 def make_accelerator(device_name: str, threads: int, mixed_precision: bool) -> Accelerator:
+    """Set up the device, the threads and the fastest precision that the hardware has."""
     device, precision = prepare_device(device_name, threads), "no"
     if device.type == "cuda" and mixed_precision:
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
@@ -54,6 +55,8 @@ class _Objective(nn.Module):
 
 
 class Trainer:
+    """Optimises one recipe, with a schedule and checkpoints."""
+
     def __init__(self, recipe: Recipe, accelerator: Accelerator) -> None:
         self._settings = recipe.settings
         self._accelerator = accelerator
@@ -106,20 +109,21 @@ class Trainer:
 
     def _accuracy(self, examples: Examples) -> float:
         logits = logits_of(self._state.recipe, examples, self._accelerator)
-        guesses = as_choices(logits, examples.classes.ndim == 2).argmax(-1)
+        guesses = task_of(examples.classes).as_choices(logits).argmax(-1)
         return row_scores(guesses, examples.classes).mean()
 
     def _own_rows(self, rows: np.ndarray) -> np.ndarray:
-        """This process's part of a batch. One with too few rows for all repeats some."""
+        """Take this process's part of a batch. If there are too few rows, some repeat."""
         rank, processes = self._accelerator.process_index, self._accelerator.num_processes
         return np.resize(rows, max(len(rows), processes))[rank::processes]
 
     def _for_any(self, condition: bool) -> bool:
-        """Each process has its own clock, and all must act on the same answer."""
+        """Tell whether the condition holds in any process, so that all act alike."""
         votes = torch.tensor(float(condition), device=self._accelerator.device)
         return bool(self._accelerator.reduce(votes, "sum"))
 
     def _step(self, batch: TrainingBatch | None, factor: float) -> dict[str, float]:
+        """Take one optimiser step, at `factor` times the learning rates."""
         total, figures = self._model(batch)
         if not all(map(math.isfinite, figures.values())):
             raise SacinError("the loss is no longer finite: lower train.learning_rate")

@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 def as_choices(logits: Tensor, classes: Tensor) -> Tensor:
-    """(rows, choices, options): one choice among the classes, or no and yes for each label."""
+    """Reshape logits to (rows, choices, options), as `sacin.task` describes choices."""
     logits = logits.float()
     return logits[:, None] if classes.ndim == 1 else F.pad(logits[..., None], (1, 0))
 
@@ -18,7 +18,7 @@ def least_sure(logits: Tensor, classes: Tensor) -> Tensor:
 
 
 def decisions(logits: Tensor, classes: Tensor) -> Tensor:
-    """In the shape of `classes`."""
+    """Give the answers of these logits, in the shape of `classes`."""
     return as_choices(logits, classes).argmax(-1).view_as(classes).to(classes.dtype)
 
 
@@ -27,7 +27,7 @@ def for_all_labels(condition: Tensor) -> Tensor:
 
 
 def cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
-    """For each row, summed over its labels; zero for an unlabelled one."""
+    """Give each row's cross-entropy, summed over its labels; zero if it is unlabelled."""
     wanted = classes.long().view(len(classes), -1)
     options = as_choices(logits, classes).mT
     return F.cross_entropy(options, wanted, ignore_index=-1, reduction="none").sum(1)

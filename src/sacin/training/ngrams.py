@@ -9,10 +9,11 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sacin.data.svm import fit_svm
 from sacin.nn.blueprint import NgramBlueprint
 from sacin.nn.ngrams import NgramNetwork
-from sacin.routing.scores import as_choices
+from sacin.routing.correctness import memberships
 from sacin.runtime.hashing import words_of
 from sacin.runtime.ngrams import MAX_COUNT, NgramHasher
 from sacin.runtime.tokens import Text, Tokens
+from sacin.task import task_of
 
 Labelled = tuple[list[Text], np.ndarray]  # texts, and their classes
 
@@ -21,7 +22,8 @@ MIN_TEXTS = 3
 _MAX_BUCKETS = 2**18
 _MAX_WEIGHTS = 2**22
 _BUCKETS_A_ROW = 128
-_USUAL_INVERSE_TEMPERATURE = 3.0
+_USUAL_MIX = np.array([2.0, 0.5])  # the weights of the SVM's margins and of naive Bayes'
+_SMOOTHING = 0.1
 
 
 def bucket_count(rows: int, classes: int) -> int:
@@ -31,7 +33,7 @@ def bucket_count(rows: int, classes: int) -> int:
 def fit_ngrams(
     reader: NgramHasher, classes: int, train: Labelled, validation: Labelled
 ) -> NgramNetwork:
-    """Fit a linear SVM on TF-IDF, and then its temperature on the `validation` rows."""
+    """Fit a linear SVM and naive Bayes on TF-IDF, and their mix on the `validation` rows."""
     (texts, targets), buckets = train, reader.buckets
     common, rare = _common_and_rare_counts(reader, texts)
     # A rare n-gram is treated as an unseen one is at prediction: it has the highest IDF, adds to
@@ -39,18 +41,21 @@ def fit_ngrams(
     tf_idf = TfidfTransformer(sublinear_tf=True)
     tf_idf.fit(sparse.hstack([common, sparse.csr_matrix(rare.shape)]))
     features = tf_idf.transform(sparse.hstack([common, rare]))[:, :buckets]
-    votes, bias = fit_svm(features, targets, classes, c=0.5)
-    inverse_temperature = _USUAL_INVERSE_TEMPERATURE
+    svm, bias = fit_svm(features, targets, classes, c=0.5)
+    # A pair's label is about how its sides relate, which the frequency of a word does not show.
+    bayes = _naive_bayes(features, targets, classes) if isinstance(texts[0], str) else 0 * svm
+    mix = _USUAL_MIX
     if validation[0]:
         counts = _counts(reader(validation[0]), common.shape[1] + rare.shape[1])
-        margins = tf_idf.transform(counts)[:, :buckets] @ votes + bias
-        inverse_temperature = _inverse_temperature(
-            as_choices(margins, targets.ndim == 2), validation[1]
-        )
+        held_out = tf_idf.transform(counts)[:, :buckets]
+        margins = [
+            task_of(targets).as_choices(m) for m in (held_out @ svm + bias, held_out @ bayes)
+        ]
+        mix = _fit_mix(np.stack(margins, -1), validation[1])
     weights = {
-        "embeddings.votes.weight": votes * inverse_temperature,
+        "embeddings.votes.weight": mix[0] * svm + mix[1] * bayes,
         "embeddings.rarity": tf_idf.idf_[:buckets],
-        "head.bias": bias * inverse_temperature,
+        "head.bias": mix[0] * bias,
     }
     network = NgramNetwork(NgramBlueprint(classes=classes, buckets=buckets))
     network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
@@ -88,14 +93,21 @@ def _counts(tokens: Tokens, width: int) -> sparse.csr_matrix:
     )
 
 
-def _inverse_temperature(margins: np.ndarray, classes: np.ndarray) -> float:
-    """The factor that makes probabilities of margins, drawn towards the usual if rows are few."""
-    wanted = classes[..., None] == np.arange(margins.shape[-1])  # none, for an unseen class
+def _naive_bayes(features: sparse.csr_matrix, targets: np.ndarray, classes: int) -> np.ndarray:
+    """Give each n-gram's log-ratio of frequency in a class and outside it, or zero if unseen."""
+    members, is_seen = memberships(targets, classes), features.getnnz(0) > 0
+    inside, outside = (features[:, is_seen].T @ rows + _SMOOTHING for rows in (members, ~members))
+    ratios = np.zeros((len(is_seen), classes))
+    ratios[is_seen] = np.log(inside / inside.sum(0)) - np.log(outside / outside.sum(0))
+    return ratios
 
-    def loss(log_ratio: float) -> float:
-        log_probs = special.log_softmax(
-            _USUAL_INVERSE_TEMPERATURE * np.exp(log_ratio) * margins, -1
-        )
-        return log_ratio**2 - log_probs[wanted].sum()
 
-    return _USUAL_INVERSE_TEMPERATURE * np.exp(optimize.minimize_scalar(loss, bounds=(-5, 5)).x)
+def _fit_mix(margins: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Fit the weights that turn both margins into probabilities. Few rows keep the usual ones."""
+    wanted = classes[..., None] == np.arange(margins.shape[-2])  # none, for an unseen class
+
+    def loss(log_ratios: np.ndarray) -> float:
+        log_probs = special.log_softmax(margins @ (_USUAL_MIX * np.exp(log_ratios)), -1)
+        return log_ratios @ log_ratios - log_probs[wanted].sum()
+
+    return _USUAL_MIX * np.exp(optimize.minimize(loss, [0, 0], bounds=[(-5, 5)] * 2).x)

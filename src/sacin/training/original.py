@@ -53,7 +53,7 @@ def check_against_transformers(
 def _rows_to_check(
     texts: Sequence[Text], max_length: int, special_tokens: list[str]
 ) -> list[tuple[str, ...]]:
-    """A row too long for the model, one that spells out special tokens, and a sample of `texts`."""
+    """Choose a row too long for the model, one that spells special tokens, and a sample."""
     order = np.random.default_rng(0).permutation(len(texts))[:_TOKENISED_ROWS]
     sample = [(text,) if isinstance(text, str) else text for text in (texts[row] for row in order)]
     long = tuple(

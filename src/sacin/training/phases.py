@@ -31,6 +31,7 @@ class Phases:
         set_seed(self.seed)
 
     def fit(self, name: str, recipe: Recipe, train: Examples, selection: Examples) -> None:
+        """Train a recipe, from its checkpoint if it has one, and add its steps to the history."""
         accelerator, settings = self.accelerator, recipe.settings
         if accelerator.process_index:  # the same weights, but other dropout
             set_seed(self.seed ^ accelerator.process_index)

@@ -34,7 +34,7 @@ class Recipe(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, batch: TrainingBatch | None) -> Losses:
-        """Called for each batch, then once with None for whatever was held back."""
+        """Compute a batch's losses. A last call with None is for whatever was held back."""
 
     @abstractmethod
     def logits(self, batch: TrainingBatch) -> Tensor:

@@ -11,6 +11,7 @@ _LEAST_STEPS, _STEPS_A_CLASS = 200, 30
 
 
 def auto_epochs(classes: np.ndarray, batch_size: int) -> int:
+    """Choose the number of epochs, from the numbers of rows and of classes."""
     if len(classes) >= _ROWS_FOR_ONE_EPOCH:
         return 1
     count = classes.shape[1] if classes.ndim == 2 else classes.max() + 1
@@ -19,6 +20,6 @@ def auto_epochs(classes: np.ndarray, batch_size: int) -> int:
 
 
 def rate_factor(step: int, steps: int, warmup_share: float) -> float:
-    """A linear rise over the warm-up, then a linear fall towards zero."""
+    """Scale the learning rate: a linear rise over the warm-up, then a linear fall to zero."""
     warmup = round(steps * warmup_share)
     return (step + 1) / warmup if step < warmup else (steps - step) / (steps - warmup)

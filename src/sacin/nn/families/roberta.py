@@ -3,9 +3,9 @@
 from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from sacin.nn.families.bert import take_apart
+from sacin.nn.families.bert import layer_anatomy, take_apart
 
-__all__ = ["head_layers", "max_tokens", "take_apart"]
+__all__ = ["head_layers", "layer_anatomy", "max_tokens", "take_apart"]
 
 
 def max_tokens(config: PreTrainedConfig) -> int:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from typing import ClassVar
 
 import numpy as np
 
@@ -20,11 +19,10 @@ class ExitRule(ABC):
     """`answers` are the inner heads read so far, in order, on the rows still running."""
 
     window: int
-    needs_exit_unit: ClassVar[bool] = False
 
     @abstractmethod
     def uncertainty(self, answers: Sequence[Answer]) -> np.ndarray:
-        """For each row, zero or more. The row exits when this is under the threshold."""
+        """Score each row, from zero up. A row exits when this is under the threshold."""
 
     def verdict(self, answers: Sequence[Answer]) -> np.ndarray:
         """The log-probabilities that a row exits with."""

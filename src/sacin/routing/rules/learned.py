@@ -9,8 +9,6 @@ from sacin.routing.rules import ExitRule
 
 
 class Rule(ExitRule):
-    needs_exit_unit = True
-
     def uncertainty(self, answers: Sequence[Answer]) -> np.ndarray:
         log_odds_right = np.asarray(answers[-1].scalar, float)
         return np.exp(-np.logaddexp(0, log_odds_right))

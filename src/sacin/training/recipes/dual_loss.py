@@ -22,6 +22,8 @@ _RATE_TIMES_SIZE = 0.03  # the `auto` learning rate: about 8e-5 for MiniLM and 4
 
 
 class DualLoss(Recipe):
+    """Trains the encoder on its last head, and the inner heads and enhancer on detached states."""
+
     heads_train_the_encoder = False
 
     def __init__(
@@ -39,6 +41,7 @@ class DualLoss(Recipe):
         return f"{self.network.config}, adaptive={self.adaptive}"
 
     def groups(self) -> list[Group]:
+        """Give the encoder, each head and the enhancer their own learning rates."""
         network, head_rate = self.network, self.settings.head_learning_rate
         rate = self.settings.learning_rate
         if rate == "auto":
@@ -87,7 +90,7 @@ class DualLoss(Recipe):
     def head_losses(
         self, inner: list[Tensor], last: Tensor, batch: TrainingBatch
     ) -> dict[str, Tensor]:
-        """From the logits of each inner head and of the last."""
+        """Compute the losses on the logits of each inner head and of the last."""
         terms = {"loss1": cross_entropy(last, batch.classes).mean()}
         if inner:
             losses = [cross_entropy(logits, batch.classes).mean() for logits in inner]

@@ -22,7 +22,7 @@ class HeadsFromLabels(DualLoss):
         return [self.network.embeddings, self.network.blocks, self.network.last_head]
 
     def train(self, mode: bool = True) -> Self:
-        """With no dropout in what is frozen, the heads see the states that they will serve."""
+        """Keep dropout off in what is frozen, so the heads see the states they will serve."""
         super().train(mode)
         for module in self._frozen():
             module.eval()

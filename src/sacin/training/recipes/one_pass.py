@@ -22,13 +22,14 @@ class OnePass(SelfDistillation):
         self._room = _MAX_KEPT_BYTES
 
     def settle_epochs(self, rows: int) -> None:
-        """Call this once every row has been seen."""
+        """Resolve `auto` epochs. Call this once every row has been seen."""
         if self.settings.epochs == "auto":
             wanted = max(_AUTO_EPOCHS, _AUTO_STEPS // -(-rows // self.settings.batch_size))
             epochs = wanted if len(self._kept) == rows else 1
             self.settings = self.settings.model_copy(update={"epochs": epochs})
 
     def states(self, batch: TrainingBatch) -> list[Tensor]:
+        """Give the rows' kept states, or compute them and keep those that fit."""
         assert batch.targets is not None
         rows = batch.targets.tolist()
         if all(row in self._kept for row in rows):

@@ -20,7 +20,7 @@ _AUTO_STEPS = (300, 8000)
 
 
 def tiny_schedule(settings: TrainSettings, rows: int) -> TrainSettings:
-    """It starts from nothing, so it takes more and larger steps than a fine-tune."""
+    """Give a tiny model more and larger steps than a fine-tune: it starts from nothing."""
     epochs = settings.tiny_epochs
     if epochs == "auto":
         least, most = _AUTO_STEPS
