@@ -1,4 +1,4 @@
-"""Other ways to train the enhancer of a run of the study, scored on selection rows alone.
+"""Other ways to train the enhancer of a run of the study, scored on validation rows alone.
 
 python benchmarks/enhancer.py [--run RUN] [--teacher RUN] [--set KEY=VALUE]...
 """
@@ -38,11 +38,11 @@ from sacin.training.recipe import Group, Losses
 from sacin.training.recipes.dual_loss import DualLoss
 
 SIZE = "two_cores"
-_SCORED_SHARE = 0.1  # of the selection rows: the top of the paper's range
+_SCORED_SHARE = 0.1  # of the validation rows: the top of the paper's range
 _TRAINED_SHARE = 0.25
 _EPOCHS = 3
 _NEW_ROWS = 4000
-_FULL, _BAG = FullDepth(), Thresholds(thresholds={}, last="tiny")
+_FULL, _NGRAMS = FullDepth(), Thresholds(thresholds={}, last="tiny")
 
 
 class EnhancerAlone(DualLoss):
@@ -114,8 +114,8 @@ class Trials:
         yield Lesson("The same, with no convolution", unsure, {"convolution": False})
         yield Lesson("The same, with no AoA", unsure, {"fusion": "attention"})
 
-        floor = pd.read_parquet(self.run / "profile/difficulty.parquet").query("split == 'train'")
-        hardest = train.iloc[np.argsort(-floor["difficulty"].to_numpy())[: len(unsure.classes)]]
+        tf_idf = pd.read_parquet(self.run / "profile/difficulty.parquet").query("split == 'train'")
+        hardest = train.iloc[np.argsort(-tf_idf["difficulty"].to_numpy())[: len(unsure.classes)]]
         yield Lesson("Training rows that were hard when held out", self.examples(hardest))
 
         known = self.dataset.trained_on + Dataset.load(self.teacher / "splits").trained_on
@@ -152,7 +152,7 @@ class Trials:
             phases.fit("enhancer", recipe, rows, replace(rows, classes=rows.classes[:0]))
             trials[name] = effect(phases.logits(recipe, scored), len(rows.classes))
         trials["In its place, BERT-base itself"] = effect(self.answers(self.teacher, hard))
-        trials["In its place, the bag of n-grams"] = effect(self.answers(self.run, hard, _BAG))
+        trials["In its place, the bag of n-grams"] = effect(self.answers(self.run, hard, _NGRAMS))
         rows = len(self.uncapped["selection"])
         return {"selection_rows": rows, "last_head": was_right.mean(), "trials": trials}
 

@@ -63,8 +63,8 @@ class Contender:
     def timed_call(self, policy: Policy) -> tuple[int, partial[Any]]:
         """A tiny model takes the whole test split, or it would be done too soon to time."""
         manifest, texts = self.classifier.manifest, self.dataset.texts("test")
-        if not manifest.submodels[-1].is_tiny:
-            lengths = self.recording("test").tokens(manifest.submodels[-1])
+        if not manifest.reference.is_tiny:
+            lengths = self.recording("test").tokens(manifest.reference)
             texts = [texts[row] for row in sample_rows(lengths, TIMED_TOKENS)]
         manifest = manifest.model_copy(update={"points": {"timed": Point(policy=policy)}})
         classifier = sacin.Classifier(manifest, self.classifier.scheduler)

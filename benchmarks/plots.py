@@ -56,7 +56,7 @@ def methods(results: Result, path: Path) -> None:
                 axes.plot(*zip(*result["curve"], strict=True), marker=".", label=name, **style)
                 point = result["chosen"]
                 axes.plot(point["texts_per_second"], point["accuracy"], "o", c=style["c"])
-            axes.axhline(results["floor"], c="0.5", ls=":", label="TF-IDF floor")
+            axes.axhline(results["floor"], c="0.5", ls=":", label="TF-IDF baseline")
             axes.set(xscale="log", xlabel="texts a second, from raw text")
             axes.xaxis.set_major_locator(
                 LogLocator(subs=(1, 2, 5) if axes is whole else range(1, 10))

@@ -100,7 +100,8 @@ def spaced(text: Text) -> str:
 
 def _sacin(side: Side) -> Classify:
     classifier = sacin.load(side.backbone.parent, threads=side.threads, device=side.device)
-    classifier.manifest.points["timed"] = Point(policy=side.policy)
+    classifier.manifest.points["timed"] = point = Point(policy=side.policy)
+    classifier.scheduler.load(point.policy)
     numbers = {label: number for number, label in enumerate(classifier.labels)}
     return lambda texts: [numbers[p.label] for p in classifier.predict(texts, "timed")]
 

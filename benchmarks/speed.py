@@ -5,13 +5,12 @@ python benchmarks/speed.py out/movie_reviews [--device cuda] [--json FILE]
 
 import argparse
 import statistics
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import peers
@@ -19,7 +18,7 @@ import sides
 from apart import Apart, Turn
 from runs import circumstances
 from sides import Side
-from tables.speed import FAST, FULL, NO_FRONT, PAPER, STOP_AT, every_side
+from tables.speed import FAST, FULL, NO_NGRAMS, PAPER, SIX_LAYERS, STOP_AT, every_side
 
 from sacin.data.dataset import Dataset
 from sacin.files import read_json, write_json
@@ -27,7 +26,8 @@ from sacin.hardware import usable_cpus
 from sacin.reporting.curves import fixed_depths
 from sacin.reporting.statistics import paired_difference
 from sacin.reporting.timing import interleaved_seconds, sample_rows
-from sacin.routing.candidates import candidates
+from sacin.routing.candidates import ValidationSet, candidates
+from sacin.routing.cascade import Route
 from sacin.routing.certificate import CalibrationSet, certify
 from sacin.routing.policies import Policy
 from sacin.routing.recording import Recording, load_recordings
@@ -85,7 +85,7 @@ class Contest:
         return self.options.tokens or _TOKENS[self.options.device] * 384 // self.width
 
     def lengths(self, split: str) -> np.ndarray:
-        return self.recordings[split].tokens(self.manifest.submodels[-1])
+        return self.recordings[split].tokens(self.manifest.reference)
 
     def texts(self, rows: np.ndarray, split: str = "test") -> list[Text]:
         texts = self.dataset.texts(split)
@@ -122,10 +122,13 @@ class Contest:
         certified = partial(
             certify, calibration_set=calibration_set, guarantee=points["fast"].guarantee
         )
-        backbone_alone = Recording(selection.submodels[-1:], selection.arrays)
+        others = [submodel for submodel in selection.submodels if submodel.kind != "ngrams"]
+        no_ngrams = ValidationSet(
+            Recording(others, selection.arrays), self.dataset.classes("selection")
+        )
         return {
             FAST: points["fast"].policy,
-            NO_FRONT: certified(candidates(backbone_alone)).policy,
+            NO_NGRAMS: certified(candidates(no_ngrams, points["fast"].guarantee.measure)).policy,
             STOP_AT: certified(fixed_depths(selection)[::-1]).policy,
             PAPER: points["paper"].policy,
             FULL: points["full"].policy,
@@ -159,15 +162,24 @@ class Contest:
                 seconds[workers, size] = min(times)
         return dict(zip(("workers", "batch_tokens"), min(seconds, key=seconds.get), strict=True))
 
-    def result(self, setups: Setups) -> dict[str, Any]:
+    def result(self, setups: Setups, smaller: "Contest | None" = None) -> dict[str, Any]:
+        """`smaller` is a run of a smaller encoder on the same rows, whose peers are timed too."""
         fp32, policies, truth = self.prepare(), self.policies(), self.dataset.classes("test")
         ours = [self.side(name, policy=policy.model_dump()) for name, policy in policies.items()]
         everyone = ours + self.peers(setups)
         samples = self._samples(self.tokens)
-        bulk = self._turns(everyone, [[self.texts(rows)] for rows in samples])
+        smaller_fp32, smaller_peers = None, {}
+        if smaller:
+            smaller_fp32 = smaller.prepare()
+            encoders = [side for side in smaller.peers(setups) if side.name in sides.ENCODERS]
+            smaller_peers = {f"{side.name}, {SIX_LAYERS}": side for side in encoders}
+        bulk = self._turns(
+            {side.name: side for side in everyone} | smaller_peers,
+            [[self.texts(rows)] for rows in samples],
+        )
         singles = np.concatenate(self._samples(self.tokens // 9))[:_SINGLE_ROWS]
         one_by_one = self._turns(
-            [side._replace(workers=1) for side in everyone],
+            {side.name: side._replace(workers=1) for side in everyone},
             [[[text] for text in self.texts(rows)] for rows in np.array_split(singles, 3)],
         )
 
@@ -192,7 +204,15 @@ class Contest:
                 results[side.name] |= self._on_test(policies[side.name], fp32)
             elif side.name in sides.ENCODERS:
                 results[side.name] |= {"workers": side.workers, "batch_tokens": side.batch_tokens}
-        origin = self.manifest.provenance
+        origin, against_smaller = self.manifest.provenance, None
+        if smaller_peers:
+            best = min(smaller_peers, key=lambda name: seconds(name).sum())
+            is_right = self.recordings["test"].replay(policies[FAST]).classes == truth
+            against_smaller = {
+                "peer": best,
+                "speed": _spread(seconds(best) / seconds(FAST)),
+                "accuracy": paired_difference(is_right, smaller_fp32 == truth),
+            }
         return {
             "data": origin["data"],
             "backbone": {
@@ -204,6 +224,7 @@ class Contest:
             "rows": {"timed": len(timed), "single": len(singles)},
             "fastest_peer": fastest,
             "sides": results,
+            "fast_against_smaller": against_smaller,
         }
 
     def _samples(self, tokens: int) -> list[np.ndarray]:
@@ -213,12 +234,12 @@ class Contest:
         order = np.random.default_rng(0).permutation(len(lengths))
         return list(np.resize(order, (self.options.repeats, size)))
 
-    def _turns(self, everyone: Sequence[Side], rounds: list[list[Any]]) -> dict[str, list[Turn]]:
+    def _turns(self, everyone: dict[str, Side], rounds: list[list[Any]]) -> dict[str, list[Turn]]:
         """The sides take turns, so that a machine's changing load falls on all alike."""
         rows = sample_rows(self.lengths("calibration"), self.tokens // 15)
         warm_up = self.texts(rows, "calibration")
         with ExitStack() as stack:
-            running = {side.name: stack.enter_context(Apart(side)) for side in everyone}
+            running = {name: stack.enter_context(Apart(side)) for name, side in everyone.items()}
             for process in running.values():
                 process.classify(warm_up, warm_up[:1])
             turns = [{n: p.classify(*calls) for n, p in running.items()} for calls in rounds]
@@ -231,7 +252,7 @@ class Contest:
             "accuracy": np.mean(outcome.classes == truth),
             "against_fp32": paired_difference(outcome.classes == truth, fp32 == truth),
             "mean_layers": outcome.layers.mean(),
-            "shares": {r: outcome.share(r) for r in ("tiny", "small", "exit", "full", "enhanced")},
+            "shares": {r: outcome.share(r) for r in get_args(Route)},
         }
 
 

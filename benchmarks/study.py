@@ -7,7 +7,7 @@ from typing import Any
 
 from runs import finished_run, result_path, save, study_parser
 from speed import Contest, Setups, timing_options
-from tables.speed import BERT_BASE, every_side, headline, ratios
+from tables.speed import BERT_BASE, accuracies, against_smaller, every_side, headline, ratios
 
 from sacin.files import read_json
 
@@ -38,6 +38,12 @@ RUNS: dict[str, dict[str, Any]] = {
     "weibo_no_tags": _HELD_OUT | {"data.max_train_rows": 6500, "data.test_share": 0.17},
     BERT_BASE: {"model.backbone": "google-bert/bert-base-uncased", "train.epochs": 1},
 }
+# What a user would try first for speed: a smaller stock encoder, fine-tuned alike. It is English.
+_SMALLER = [
+    "model.backbone=sentence-transformers/all-MiniLM-L6-v2",
+    *("model.exit_heads=none", "model.enhancer=false", "model.student=none", "model.tiny=none"),
+]
+_ENGLISH = ("sst2_sentences", "ag_news", "20newsgroups", "yelp_full")
 
 
 def main() -> None:
@@ -55,12 +61,15 @@ def main() -> None:
         changes = [f"{key}={value}" for key, value in RUNS[name].items()]
         changes += ["backend=torch"] * (options.device == "cuda")
         data = "sst2_sentences" if name == BERT_BASE else name
-        results[name] = Contest.of(finished_run(options, name, data, changes), options).result(
-            setups
-        )
+        contest, smaller = Contest.of(finished_run(options, name, data, changes), options), None
+        if name in _ENGLISH:
+            run = finished_run(options, f"{name}-L6", data, changes + _SMALLER)
+            smaller = Contest.of(run, options)
+        results[name] = contest.result(setups, smaller)
         print(f"\n{name}\n\n{every_side(results[name])}")
         save(options, {"setups": setups, "results": {n: results[n] for n in RUNS if n in results}})
-    print("", ratios(read_json(path)), headline(read_json(path)), sep="\n\n")
+    tables = (ratios, accuracies, against_smaller, headline)
+    print("", *(table(read_json(path)) for table in tables), sep="\n\n")
 
 
 if __name__ == "__main__":

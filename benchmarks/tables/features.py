@@ -20,7 +20,8 @@ def quick_start(run: Result) -> str:
     header = ["Point", "Accuracy (95%)", "Exit", "Enhanced", "Layers", "Texts/s"]
     return (
         f"`make run` took {run['seconds'] / 60:.0f} minutes after the install, on "
-        f"{run['splits']['train']:,} training rows. The floor is {run['floor']:.1%}.\n\n"
+        f"{run['splits']['train']:,} training rows. "
+        f"The TF-IDF baseline scores {run['floor']:.1%}.\n\n"
         + markdown(header, (row(*item) for item in run["points"].items()))
     )
 
@@ -85,8 +86,8 @@ def defaults(*results: Result) -> str:
         for result in results
         for name, task in result["results"].items()
     ]
-    header = ["Task", "Labels", "Rows: train, test", "Floor", "`paper`"]
-    return markdown([*header, "Points over the floor (95%)"], rows)
+    header = ["Task", "Labels", "Rows: train, test", "TF-IDF", "`paper`"]
+    return markdown([*header, "Points over TF-IDF (95%)"], rows)
 
 
 def streaming(*results: Result) -> str:
@@ -149,7 +150,7 @@ def tiny(result: Result) -> str:
         ]
         for name, run in result["results"].items()
     ]
-    return markdown(["", "Accuracy", "Floor", "Texts/s", "Parameters", "`tiny/`, KB"], rows)
+    return markdown(["", "Accuracy", "TF-IDF", "Texts/s", "Parameters", "`tiny/`, KB"], rows)
 
 
 def encoders(result: Result) -> str:
@@ -162,5 +163,5 @@ def encoders(result: Result) -> str:
         ]
         for name, run in result["results"].items()
     ]
-    header = ["Checkpoint", "Last state differs from transformers' by", "Accuracy", "Floor"]
+    header = ["Checkpoint", "Last state differs from transformers' by", "Accuracy", "TF-IDF"]
     return markdown([*header, "int8 = fp32"], rows)

@@ -47,7 +47,7 @@ def _right(run: Result) -> np.ndarray:
 
 
 def with_speed_study(runs: Runs, study: Result) -> Runs:
-    """Adds its MiniLM runs. They have no FLOPs, and no marks to pair."""
+    """Adds its MiniLM runs. They have no FLOPs, and no per-row scores to pair."""
     added = {}
     for name, run in study["results"].items():
         points = {
@@ -106,7 +106,7 @@ def accuracy(runs: Runs) -> str:
         ]
         for title, run in _each_run(runs)
     ]
-    header = ["", "Rows: train, calibration, test", "Floor", "`full`", "`paper`"]
+    header = ["", "Rows: train, calibration, test", "TF-IDF", "`full`", "`paper`"]
     return markdown([*header, "Points (95%)", "Exit", "Enhanced"], rows)
 
 
@@ -214,7 +214,8 @@ def enhancer_trials(result: Result) -> str:
     header = ["", "Rows taught", "Fixed", "Broken"]
     scored = next(iter(result["trials"].values()))["rows"]
     return (
-        f"Of {result['selection_rows']:,} selection rows, these are the {scored} least sure, where "
+        f"Of {result['selection_rows']:,} validation rows, these are the {scored} least sure, "
+        "where "
         f"the last head is right on {result['last_head']:.1%}.\n\n"
         + markdown([*header, "Points on those rows (95%)", "Mean shift, nats"], rows)
     )

@@ -4,9 +4,9 @@ import statistics
 
 from tables import Result, markdown, rows_of, with_interval
 
-FAST, NO_FRONT, STOP_AT = "sacin fast", "sacin fast, no front", "stop at layer k"
+FAST, NO_NGRAMS, STOP_AT = "sacin fast", "sacin fast, no front", "stop at layer k"
 PAPER, FULL = "sacin paper", "sacin full"
-BERT_BASE = "bert_base"
+BERT_BASE, SIX_LAYERS = "bert_base", "MiniLM-L6"
 
 
 def ratio(run: Result, side: str) -> float:
@@ -21,7 +21,7 @@ def counted(study: Result) -> dict[str, Result]:
 
 def headline(study: Result) -> str:
     if not (gains := [ratio(run, FAST) for run in counted(study).values()]):
-        return "The encoder beats the floor on none of these data sets."
+        return "The encoder beats the TF-IDF baseline on none of these data sets."
     return (
         f"On two CPU cores with MiniLM-L12, `fast` is a median of **{statistics.median(gains):.1f} "
         f"times** as fast as the fastest of ONNX Runtime,\nCTranslate2 and OpenVINO in int8 "
@@ -44,13 +44,13 @@ def ratios(study: Result) -> str:
             "**{median:.2f}×** ({low:.1f} to {high:.1f})".format(
                 **sides[FAST]["against_fastest_peer"]
             ),
-            f"{ratio(run, NO_FRONT):.2f}×",
+            f"{ratio(run, NO_NGRAMS):.2f}×",
             f"{ratio(run, STOP_AT):.2f}×, k = {sides[STOP_AT]['mean_layers']:.0f}",
             *(f"{ratio(run, side):.2f}×" for side in (PAPER, FULL)),
             "{:.1f}, {:.1f}".format(*waits),
         ]
 
-    header = ["", "Peer, texts/s", "`fast` (range)", "With no front", "Stop at layer k"]
+    header = ["", "Peer, texts/s", "`fast` (range)", "With no n-gram model", "Stop at layer k"]
     header += ["`paper`", "`full`", "One text, ms: `fast`, best peer"]
     return markdown(header, (row(*item) for item in study["results"].items()))
 
@@ -67,9 +67,19 @@ def accuracies(study: Result) -> str:
             f"{fast['mean_layers']:.1f}",
         ]
 
-    header = ["", "Rows: train, calibration, test", "Floor", "fp32", "`fast`"]
-    header += ["Points against fp32 (95%)", "At the front", "Layers"]
+    header = ["", "Rows: train, calibration, test", "TF-IDF", "fp32", "`fast`"]
+    header += ["Points against fp32 (95%)", "Answered by n-grams", "Layers"]
     return markdown(header, (row(*item) for item in study["results"].items()))
+
+
+def against_smaller(study: Result) -> str:
+    def row(name: str, figures: Result) -> list[str]:
+        speed = "{median:.2f}× ({low:.1f} to {high:.1f})".format(**figures["speed"])
+        return [_title(name), figures["peer"], speed, with_interval(figures["accuracy"])]
+
+    runs = {name: run["fast_against_smaller"] for name, run in study["results"].items()}
+    header = ["", "Fastest peer", "Speed of `fast` (range)", "Points against its fp32 (95%)"]
+    return markdown(header, (row(name, figures) for name, figures in runs.items() if figures))
 
 
 def every_side(run: Result) -> str:
