@@ -49,6 +49,25 @@ def test_the_largest_values_do_not_saturate_and_zeros_stay_zero():
     )
 
 
+def test_a_clipped_product_has_one_fixed_scale_and_adds_its_bias():
+    generator = np.random.default_rng(0)
+    x, weight = generator.normal(size=(2, 3, 64)), generator.normal(size=(64, 8))
+    constants = {"low": np.array(-0.5), "high": np.array(2.05), "w": weight, "b": np.arange(8)}
+    nodes = [("Clip", ["x", "low", "high"], ["c"]), ("MatMul", ["c", "w"], ["p"])]
+    graph = helper.make_graph(
+        [helper.make_node(*node) for node in [*nodes, ("Add", ["p", "b"], ["y"])]],
+        "clipped",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(a.astype(np.float32), name) for name, a in constants.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+    int8 = quantize(model)
+    assert [node.op_type for node in int8.graph.node] == ["QuantizeLinear", "MatMulIntegerToFloat"]
+    (y,) = ort.InferenceSession(int8.SerializeToString()).run(None, {"x": x.astype(np.float32)})
+    np.testing.assert_allclose(y, x.clip(-0.5, 2.05) @ weight + np.arange(8), atol=0.3)
+
+
 def test_every_layer_of_the_model_is_int8(finished_run):
     paths = list((finished_run / "model/backbone").glob("*blocks*.onnx"))
     assert len(paths) == 6 + 3

@@ -23,24 +23,21 @@ def quantize(model: onnx.ModelProto, two_bits: bool = False) -> onnx.ModelProto:
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
     rewriter = _Rewriter(two_bits)
     clips, biases = _clips(model.graph, constants), _biases(model.graph, constants)
-    fused = set[str]()
+    done = set(clips)  # outputs whose nodes are folded into a product
     for node in model.graph.node:
-        weight = constants.get(node.input[1] if node.op_type == "MatMul" else node.input[0])
-        is_matrix = weight and len(weight.dims) == 2 and weight.data_type == TensorProto.FLOAT
-        if node.output[0] in clips or node.output[0] in fused:
+        weight = _weight_matrix(node, constants)
+        if node.output[0] in done:
             continue
-        if weight and is_matrix and node.op_type == "MatMul" and node.input[0] in clips:
-            bias, output = biases.get(node.output[0], ("", node.output[0]))
-            rewriter.clipped_product(
-                clips[node.input[0]], numpy_helper.to_array(weight), bias, output
-            )
-            fused.add(output)
-        elif weight and is_matrix and node.op_type == "MatMul":
-            rewriter.product(node.input[0], numpy_helper.to_array(weight), node.output[0])
-        elif weight and is_matrix and node.op_type == "Gather":
-            rewriter.lookup(numpy_helper.to_array(weight), node.input[1], node.output[0])
-        else:
+        if weight is None:
             rewriter.nodes.append(node)
+        elif node.op_type == "Gather":
+            rewriter.lookup(weight, node.input[1], node.output[0])
+        elif node.input[0] in clips:
+            bias, output = biases.get(node.output[0], ("", node.output[0]))
+            rewriter.clipped_product(clips[node.input[0]], weight, bias, output)
+            done.add(output)
+        else:
+            rewriter.product(node.input[0], weight, node.output[0])
 
     used = {name for node in rewriter.nodes for name in node.input}
     graph = helper.make_graph(
@@ -53,6 +50,14 @@ def quantize(model: onnx.ModelProto, two_bits: bool = False) -> onnx.ModelProto:
     )
     opsets = [*model.opset_import, helper.make_opsetid(_CONTRIB, 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version)
+
+
+def _weight_matrix(node: onnx.NodeProto, constants: dict[str, TensorProto]) -> np.ndarray | None:
+    """Give the fp32 matrix that a node multiplies by or looks rows up in, if it has one."""
+    place = {"MatMul": 1, "Gather": 0}.get(node.op_type)
+    weight = None if place is None else constants.get(node.input[place])
+    is_matrix = weight and len(weight.dims) == 2 and weight.data_type == TensorProto.FLOAT
+    return numpy_helper.to_array(weight) if weight and is_matrix else None
 
 
 class _Clipped(NamedTuple):

@@ -22,7 +22,13 @@ class OnnxBackend:
         self.batch_tokens = _BATCH_TOKENS[submodel.kind]
         files = {name: HeldFile(folder / f"{name}.onnx") for name in submodel.parts}
         packed = (folder / PACKED_FILE).read_bytes() if (folder / PACKED_FILE).exists() else None
-        self.parts = LazyParts(lambda name: _session(files[name], packed))
+
+        def load(name: str) -> tuple[ort.InferenceSession, list[str]]:
+            loaded = _session(files[name], packed)
+            del files[name]  # which closes it
+            return loaded
+
+        self.parts = LazyParts(load)
 
     def run(self, part: str, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         session, names = self.parts[part]

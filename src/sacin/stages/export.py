@@ -24,10 +24,8 @@ _STUDENT_CHECK_ROWS = 300
 def run(splits: Path, trained: Path, exported: Path, settings: Settings) -> None:
     dataset, provenance = Dataset.load(splits), read_json(trained / "provenance.json")
     own = provenance["chains"].get(ENCODER, {})
-    keeps_checkpoint, multi_label = (
-        "labels" in own,
-        own.get("multi_label", dataset.task.is_multi_label),
-    )
+    keeps_checkpoint = "labels" in own
+    multi_label = own.get("multi_label", dataset.task.is_multi_label)
     # Held-out rows, because a model is too sure of its training rows for int8 to change them.
     texts = dataset.texts("selection") or dataset.texts("train")
     if keeps_checkpoint:  # it trained on none of them

@@ -36,11 +36,13 @@ class _Measurements:
         """Both hold the attention's features and output, then the feed-forward part's."""
         outputs, slopes = values[3][mask.bool()], gradients[3][mask.bool()]
         centred = outputs - outputs.mean(0)
+        with torch.autocast(mask.device.type, enabled=False):  # fp16 cannot hold these sums
+            moments = [each.float().T @ each.float() for each in (slopes, centred)]
         terms = {
             "heads": _gate_importance(values[0], gradients[0], mask, self.head_size),
             "neurons": _gate_importance(values[2], gradients[2], mask, 1),
-            "gradient_moments": slopes.T @ slopes,
-            "state_moments": centred.T @ centred,
+            "gradient_moments": moments[0],
+            "state_moments": moments[1],
             "tokens": mask.sum(),
         }
         self.sums = {name: self.sums.get(name, 0) + term.float() for name, term in terms.items()}
