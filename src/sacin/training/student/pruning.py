@@ -41,7 +41,7 @@ def copy_layer(layer: StudentLayer, anatomy: LayerAnatomy, channels: Sequence[Te
         _copy_channels(sublayer, source, kept)
     if layer.feed_forward.width and layer.feed_forward.design != anatomy.design:
         for weight in layer.feed_forward.expand[0].parameters():
-            weight *= _GELU_SLOPE
+            weight.mul_(_GELU_SLOPE)
         layer.feed_forward.project.weight.div_(_GELU_SLOPE)
 
 
