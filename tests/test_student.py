@@ -197,14 +197,14 @@ def test_layers_of_any_widths_export_from_shared_traces(tmp_path):
     _, _, state, anatomies = encoder_and_state(tmp_path, "modernbert")
     layers = [
         LayerBlueprint(design=anatomies[1].design, widths=widths)
-        for widths in [(0, 0), (16, 0), (8, 5), (24, 9)]
+        for widths in [(0, 0), (8, 0), (16, 0), (24, 1), (8, 5), (16, 9)]
     ]
     sizes = {"classes": 3, "hidden_size": 32, "head_width": 8}
     network = StudentNetwork(StudentBlueprint(**sizes, head="aoa", is_pair=False, layers=layers))
     for index, layer in enumerate(network.eval().layers):
         session = ort.InferenceSession(graph_of(network, f"blocks.{index}").SerializeToString())
         names = [node.name for node in session.get_inputs()]
-        hidden, *_ = session.run(None, dict(zip(names, map(np.array, state), strict=True)))
+        hidden, *_ = session.run(None, dict(zip(names, map(np.asarray, state), strict=True)))
         real = state.mask.bool()
         np.testing.assert_allclose(hidden[real], layer(*state)[0][real].detach(), atol=1e-4)
 

@@ -90,7 +90,8 @@ class SelfAttention(Sublayer):
             attended = (query * self.design.head_size**-0.5 @ key.mT + bias).softmax(-1) @ value
         else:
             attended = F.scaled_dot_product_attention(query, key, value, bias)
-        return attended.transpose(1, 2).reshape(rows, tokens, -1)
+        # `reshape` would put this layer's width into a trace that other layers share.
+        return attended.transpose(1, 2).contiguous().view(rows, tokens, -1)
 
 
 def _rotated(heads: Tensor, angles: Tensor) -> Tensor:

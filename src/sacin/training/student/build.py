@@ -112,8 +112,11 @@ def _copy_weights(
         copy_layer(layer, anatomy, [torch.from_numpy(channels) for channels in plan.channels])
         if layer.dropper:
             layer.dropper.score.copy_(found.token_score)
-    for head, source_head in zip(student.heads, encoder.exit_heads, strict=False):
-        head.load_state_dict(source_head.state_dict(), strict=False)  # a norm may have no bias
+    # The last layer's head can be of another kind, and then the one before it stands in.
+    is_alike = encoder.blueprint.head == student.blueprint.head
+    sources = [*encoder.exit_heads, *([encoder.last_head] if is_alike else encoder.exit_heads[-1:])]
+    for head, source in zip(student.heads, sources, strict=False):
+        head.load_state_dict(source.state_dict(), strict=False)  # a norm may have no bias
 
 
 def _schedule(settings: TrainSettings, lengths: np.ndarray) -> TrainSettings:
