@@ -3,7 +3,7 @@
 
 variants:
   sacin: []
-  fine_tune: [model.head=linear, model.exit_heads=none, model.enhancer=false, model.student=none, model.tiny=none]
+  fine_tune: [model.head=linear, model.exit_heads=none, model.enhancer=false, model.tiny=none]
   no_adaptive: [model.adaptive=false]
   no_convolution: [model.convolution=false]
   no_aoa: [model.aoa=false]

@@ -175,7 +175,8 @@ def test_a_resumed_checkpoint_is_not_mapped_when_it_is_replaced(tmp_path, monkey
     mapped, save = {}, Checkpoint.save
 
     def look_and_save(checkpoint, state, finished=False):
-        mapped[len(state.history)] = str(checkpoint.path) in Path("/proc/self/maps").read_text()
+        if checkpoint.path.stem == "backbone":  # the phase that resumes
+            mapped[len(state.history)] = str(checkpoint.path) in Path("/proc/self/maps").read_text()
         save(checkpoint, state, finished)
 
     monkeypatch.setattr(Checkpoint, "save", look_and_save)
