@@ -1,6 +1,6 @@
 """Candidates for the `fast` point, from cautious to aggressive.
 
-Each candidate minimises compute + λ × disagreement with `full`, for one of 48 values of λ. It
+Each candidate minimises compute + λ × disagreement with `full`, for one of 72 values of λ. It
 chooses how deep each model in front runs, which heads are read, and each head's threshold.
 """
 
@@ -16,7 +16,7 @@ from sacin.routing.recording import Recording
 from sacin.routing.risk import HeadRisk, head_risks
 
 # λ: the price of one answer that differs, in mean costs of `full`.
-_PRICES = np.geomspace(300, 0.5, 48)
+_PRICES = np.geomspace(300, 0.01907, 72)
 _ROUNDS = 3
 _MAX_ROWS = 5000
 
