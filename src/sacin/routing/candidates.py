@@ -1,6 +1,6 @@
 """Candidates for the `fast` point, from cautious to aggressive.
 
-Each candidate minimises compute + λ × disagreement with `full`, for one of 72 values of λ. It
+Each candidate minimises compute + λ × disagreement with `full`, for one of 48 values of λ. It
 chooses how deep each model in front runs, which heads are read, and each head's threshold.
 """
 
@@ -15,8 +15,9 @@ from sacin.routing.policies import Thresholds
 from sacin.routing.recording import Recording
 from sacin.routing.risk import HeadRisk, head_risks
 
-# λ: the price of one answer that differs, in mean costs of `full`.
-_PRICES = np.geomspace(300, 0.01907, 72)
+# λ: the price of one answer that differs, in mean costs of `full`. A lower one would leave
+# nearly all rows to the n-gram model, which suffers most when traffic drifts.
+_PRICES = np.geomspace(300, 0.5, 48)
 _ROUNDS = 3
 _MAX_ROWS = 5000
 
