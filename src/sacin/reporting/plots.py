@@ -154,7 +154,11 @@ def exits_by_layer(figure: Figure, subject: Subject) -> None:
     counts = np.bincount(outcome.stopped_at, minlength=len(outcome.steps))
     layers = outcome.layers_by_step
     for route, colour in _COLOURS.items():
-        chosen = [i for i, step in enumerate(outcome.steps) if step.route == route and step.head]
+        chosen = [
+            i
+            for i, step in enumerate(outcome.steps)
+            if step.route == route and subject.served.reads(step)
+        ]
         if chosen:
             bars = axes.bar(layers[chosen], counts[chosen], color=colour, label=route)
             axes.bar_label(bars, [str(count or "") for count in counts[chosen]])
