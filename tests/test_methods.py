@@ -73,7 +73,9 @@ def test_end_to_end(run, family, choices, routes):
     paper = read_json(folder / "metrics.json")["points"]["paper"]
     test, classifier = Dataset.load(folder / "splits").splits["test"], sacin.load(folder / "model")
     served = classifier.predict(test["text"])
-    assert {p.route for p in served} == routes
+    # By chance, none of so few test rows may take a rare route. The calibration rows must.
+    calibration = classifier.predict(Dataset.load(folder / "splits").texts("calibration"))
+    assert {p.route for p in served} <= {p.route for p in calibration} == routes
     assert (
         np.mean([p.label for p in served] == test["label"]) == paper["accuracy"] > 0.55
     )  # chance: 1/3
